@@ -1,9 +1,19 @@
 """What the network made of one clip."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.text_model import TextModel
+
+
+class SpeechClass(IntEnum):
+    """The columns of the speech head."""
+
+    SILENCE = 0
+    WORD = 1
+    BABBLE = 2
+    """Speech, but none of the words that the backbone learned."""
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from vsr_train.augment.face_map import portrait
 from vsr_train.augment.plain import plain_views
 from vsr_train.augment.shape import reshape
 from vsr_train.augment.timing import pace, retime, silent
+from vsr_train.disfluency import disfluent
 from vsr_train.networks.config import NetworkConfig
-from vsr_train.splicing import Splicer
-from vsr_train.takes import Take
+from vsr_train.splicing import Segment, Splicer, WordClasses, join, with_silence, word_segments
+from vsr_train.takes import BABBLE, Take
 
 # Few distinct lengths let the convolution kernels be reused.
 _LENGTH_STEP = 8
@@ -44,11 +45,21 @@ class Mix:
     """A speaker is drawn in proportion to their number of clips to this power."""
     plain: bool = False
     """The papers' augmentation, in place of new shapes and appearances."""
+    views: int = 1
+    """With two, each clip is drawn twice at the same pace, and the network learns to agree with itself."""
+    disfluent: float = 0.0
+    """The share of timed clips that become babble, a false start or an unfinished sentence."""
+    tight: float = 0.0
+    """The share of clips that keep next to no silence around their words."""
 
     def suited_to(self, network: NetworkConfig) -> "Mix":
         """New faces are drawn on the default crop only, and a classifier knows no sentence and no silence."""
         mix = replace(self, plain=self.plain or network.crop != CropSpec())
-        return replace(mix, spliced=0, silent=0, timing=0) if network.output == "class" else mix
+        return (
+            replace(mix, spliced=0, silent=0, timing=0, views=1, disfluent=0)
+            if network.output == "class"
+            else mix
+        )
 
 
 @dataclass(frozen=True)
@@ -58,16 +69,29 @@ class Batch:
     words: list[tuple[str, ...]]
     spans: list[np.ndarray | None]
     speakers: list[str]
+    babble: Tensor  # (B, T), true where the speech is no word
+
+    def word_at(self) -> np.ndarray:
+        """(B, T): the index of the word that each frame shows, or -1."""
+        times, indices = np.arange(self.views.shape[1]) + 0.5, np.full(self.views.shape[:2], -1)
+        for row, spans in zip(indices, self.spans, strict=True):
+            for index, (start, end) in enumerate(() if spans is None else spans):
+                row[(times >= start) & (times < end)] = index
+        return indices
 
     def only(self, rows: list[int]) -> "Batch":
         def pick(values: list[Any]) -> list[Any]:
             return [values[row] for row in rows]
 
         views, lengths = self.views[rows], self.lengths[rows]
-        return Batch(views, lengths, pick(self.words), pick(self.spans), pick(self.speakers))
+        return Batch(
+            views, lengths, pick(self.words), pick(self.spans), pick(self.speakers), self.babble[rows]
+        )
 
     def to(self, device: torch.device) -> "Batch":
-        return replace(self, views=self.views.to(device), lengths=self.lengths.to(device))
+        return replace(
+            self, views=self.views.to(device), lengths=self.lengths.to(device), babble=self.babble.to(device)
+        )
 
 
 class Batches(Dataset[Batch]):
@@ -80,6 +104,7 @@ class Batches(Dataset[Batch]):
         tokenizer: Tokenizer,
         mix: Mix,
         seed: int,
+        word_classes: WordClasses | None = None,
         part: slice = slice(None),
     ) -> None:
         """`part` picks this process's clips from each batch."""
@@ -89,7 +114,13 @@ class Batches(Dataset[Batch]):
         for take in takes:
             self._by_speaker[take.speaker].append(take)
         self._speakers = list(self._by_speaker)
-        self._splicers = {speaker: Splicer(own) for speaker, own in self._by_speaker.items()}
+        self._splicers = {
+            speaker: Splicer(own, word_classes) for speaker, own in self._by_speaker.items() if word_classes
+        }
+        self._timed = {
+            speaker: [take for take in own if take.spans is not None]
+            for speaker, own in self._by_speaker.items()
+        }
         self._portraits: dict[str, Floats] = {}
         counts = np.array([len(self._by_speaker[take.speaker]) for take in takes], float)
         self._cumulative_odds = np.cumsum(counts ** (mix.speaker_balance - 1))
@@ -101,28 +132,51 @@ class Batches(Dataset[Batch]):
             takes = self._retimed(takes, Dice(rng, self._mix.timing))
         longest = max(take.frames for take in takes)
         takes, own_rngs = takes[self._part], rng.spawn(len(takes))[self._part]
-        drawn = [self._draw(take, own) for take, own in zip(takes, own_rngs, strict=True)]
+        drawn = [
+            self._draw(take, own)
+            for take, own in zip(takes, own_rngs, strict=True)
+            for _ in range(self._mix.views)
+        ]
+        takes = [take for take in takes for _ in range(self._mix.views)]
         views = np.stack([np.pad(one, [(0, longest - len(one)), *[(0, 0)] * 3], "edge") for one in drawn])
         return Batch(
             torch.from_numpy(views),
             torch.tensor([take.frames for take in takes]),
-            [take.words for take in takes],
-            [take.spans for take in takes],
+            [take.real_words for take in takes],
+            [None if t.spans is None else t.spans[[word != BABBLE for word in t.words]] for t in takes],
             [take.speaker for take in takes],
+            torch.from_numpy(np.stack([_babble_in(take, longest) for take in takes])),
         )
 
     def _pick(self, rng: np.random.Generator) -> Take:
         take = self._takes[int(self._cumulative_odds.searchsorted(rng.random() * self._cumulative_odds[-1]))]
-        return self._splicers[take.speaker].splice(take, rng) if rng.random() < self._mix.spliced else take
+        if take.spans is None:
+            return take
+        splicer = self._splicers.get(take.speaker)
+
+        def sentence() -> list[Segment]:
+            return splicer.sentence(take, rng) if splicer else word_segments(take)
+
+        if rng.random() < self._mix.disfluent:
+            return disfluent(sentence, self._timed[take.speaker], rng)
+        if splicer and rng.random() < self._mix.spliced:
+            words = sentence()
+            return join(with_silence(words, words[0], words[-1]))
+        return take
 
     def _retimed(self, takes: list[Take], dice: Dice) -> list[Take]:
         rng = dice.rng
-        paces = [pace(take, dice, frames_needed(self._tokenizer.encode(take.words)) + 2) for take in takes]
+        paces = [
+            pace(take, dice, frames_needed(self._tokenizer.encode(take.real_words)) + 2) for take in takes
+        ]
         pause = int(rng.integers(20, 50)) if rng.random() < 0.06 else 2
         length = -(-(max(map(len, paces)) + pause) // _LENGTH_STEP) * _LENGTH_STEP
+        tight = rng.random(len(takes)) < self._mix.tight
+        tight[np.argmax(list(map(len, paces)))] = False
+        lengths = np.where(tight, [min(len(at) + rng.integers(9), length) for at in paces], length).tolist()
         return [
-            silent(take, length, dice) if rng.random() < self._mix.silent else retime(take, at, length, dice)
-            for take, at in zip(takes, paces, strict=True)
+            silent(take, own, dice) if rng.random() < self._mix.silent else retime(take, at, own, dice)
+            for take, at, own in zip(takes, paces, lengths, strict=True)
         ]
 
     def _draw(self, take: Take, rng: np.random.Generator) -> Floats:
@@ -139,3 +193,10 @@ class Batches(Dataset[Batch]):
         if speaker not in self._portraits:
             self._portraits[speaker] = portrait(self._by_speaker[speaker], self._view)
         return self._portraits[speaker]
+
+
+def _babble_in(take: Take, frames: int) -> np.ndarray:
+    times, found = np.arange(frames) + 0.5, np.zeros(frames, bool)
+    for word, (start, end) in zip(take.words, () if take.spans is None else take.spans, strict=False):
+        found |= (word == BABBLE) & (times >= start) & (times < end)
+    return found

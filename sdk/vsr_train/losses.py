@@ -12,6 +12,9 @@ from vsr_runtime.tokenizer import BLANK, Tokenizer
 from vsr_train.batches import Batch
 
 FORBIDDEN = -25.0
+UNLABELLED = -100
+CTC_LOSS_WEIGHT = 0.1
+"""Beside a decoder network's loss."""
 _SLACK_FRAMES = 2
 
 
@@ -43,6 +46,11 @@ def batch_loss(output: Output, log_probs: Tensor, batch: Batch, tokenizer: Token
             for word, span in zip(words, spans, strict=True):
                 row[frames_of_word(span), tokenizer.encode_word(word)] = 0
     allowed = log_probs + torch.from_numpy(penalty).to(log_probs.device)
+    # Babble has no spelling, so any output will do there.
+    only_blank = torch.full_like(allowed[0, 0], FORBIDDEN).index_fill(
+        0, allowed.new_tensor([BLANK]).long(), 0
+    )
+    allowed = torch.where(batch.babble[:, :, None], only_blank, allowed)
     # PyTorch's CTC gradient is right only for normalised scores, so normalise and add the norm back.
     norm = allowed.logsumexp(dim=2)
     losses = text_losses(output, allowed - norm[:, :, None], batch.lengths, texts)

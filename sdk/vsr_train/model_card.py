@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from vsr_runtime.scores import Score
 from vsr_train.backbone import Backbone, Model
 from vsr_train.networks.config import LanguageModelConfig
-from vsr_train.presets import TrainingSettings
+from vsr_train.settings import TrainingSettings
 from vsr_train.takes import Take, seconds_of
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vsr_train.objective import Objective
-from vsr_train.presets import TrainingSettings
+from vsr_train.settings import TrainingSettings
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -18,7 +18,7 @@ class Optimiser(torch.optim.AdamW):
 
     def __init__(self, objective: Objective, settings: TrainingSettings) -> None:
         network = objective.network
-        heads = (network.head, getattr(network.decoder, "head", None))
+        heads = (network.head, network.speech_head, getattr(network.decoder, "head", None))
         hidden = [
             module.weight
             for module in network.modules()

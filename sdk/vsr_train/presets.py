@@ -1,10 +1,10 @@
 """The networks that `vsr-sdk train --network` knows, each with the settings that it is trained with."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import replace
 
 from vsr_runtime.lip_clip import CropSpec
 from vsr_train.batches import Mix
+from vsr_train.grid_recipe import GRID
 from vsr_train.networks.config import (
     AttentionDecoderConfig,
     BackEndConfig,
@@ -14,27 +14,22 @@ from vsr_train.networks.config import (
     StackedConfig,
     View,
 )
-
-
-@dataclass(frozen=True)
-class TrainingSettings:
-    """The defaults are the built-in backbone's."""
-
-    steps: int = 10_000
-    learning_rate: float = 2.5e-3
-    warm_up: int = 50
-    weight_decay: float = 0.1
-    optimiser: Literal["muon", "adamw"] = "muon"
-    seed: int = 0
-    mix: Mix = field(default_factory=Mix)
-    network: NetworkConfig = field(default_factory=NetworkConfig)
-    units: Literal["characters", "words"] = "characters"
+from vsr_train.settings import GENERAL, TrainingSettings
 
 
 def _as_in_the_paper(network: NetworkConfig, batch: int, rate: float, warm_up: int) -> TrainingSettings:
     """Kim et al., section 4.2. They give no number of steps and no weight decay."""
     mix = Mix(batch, spliced=0, silent=0, timing=0, gentle=0, speaker_balance=1, plain=True)
-    return TrainingSettings(10 * warm_up, rate, warm_up, 0.01, "adamw", 0, mix, network, "words")
+    return TrainingSettings(
+        steps=10 * warm_up,
+        learning_rate=rate,
+        warm_up=warm_up,
+        weight_decay=0.01,
+        optimiser="adamw",
+        mix=mix,
+        network=network,
+        units="words",
+    )
 
 
 _GRID = NetworkConfig(
@@ -67,15 +62,23 @@ _SMALL_AUTO_AVSR = replace(
     back_end=BackEndConfig("conformer", width=128, layers=3, heads=4, feed_forward=256),
     decoder=AttentionDecoderConfig(layers=2),
 )
-_PROJECTOR = TrainingSettings(600, 6e-3, 10, 0.0, mix=Mix(8, gentle=0.5))
+_PROJECTOR = TrainingSettings(
+    steps=600, learning_rate=6e-3, warm_up=10, weight_decay=0.0, mix=Mix(8, gentle=0.5), recipe=GRID
+)
 """For the projector of a language-model decoder. All else is frozen."""
 PRESETS = {
-    "tiny": TrainingSettings(),
+    "tiny": TrainingSettings(
+        mix=Mix(size=6, views=2, disfluent=0.25, tight=0.25, speaker_balance=0.6),
+        network=NetworkConfig(auxiliary_heads=True),
+        recipe=GRID,
+        prompted=0.3,
+    ),
     "grid": _as_in_the_paper(_GRID, batch=112, rate=0.008, warm_up=5000),
     "lrw": _as_in_the_paper(_LRW, batch=400, rate=0.004, warm_up=10_000),
     "conformer": replace(_as_in_the_paper(AUTO_AVSR, batch=8, rate=1e-4, warm_up=1000), units="characters"),
-    "conformer-small": TrainingSettings(3000, network=_SMALL_AUTO_AVSR),
+    "conformer-small": TrainingSettings(3000, network=_SMALL_AUTO_AVSR, recipe=GRID),
 }
+RECIPES = {recipe.name: recipe for recipe in (GENERAL, GRID)}
 
 
 def preset_of(network: NetworkConfig, projector: bool = False) -> TrainingSettings:
@@ -83,4 +86,6 @@ def preset_of(network: NetworkConfig, projector: bool = False) -> TrainingSettin
     if projector or isinstance(network.decoder, LanguageModelConfig):
         return replace(_PROJECTOR, network=network)
     related = [one for one in PRESETS.values() if one.network.front_end.kind == network.front_end.kind]
-    return replace(max(related, key=lambda one: one.network.front_end == network.front_end), network=network)
+    preset = max(related, key=lambda one: one.network.front_end == network.front_end)
+    heads = network.auxiliary_heads or (preset.network.auxiliary_heads and network.decoder is None)
+    return replace(preset, network=replace(network, auxiliary_heads=heads))

@@ -23,7 +23,7 @@ class ProjectorObjective(Objective):
     """The language model's cross-entropy on the text."""
 
     def __init__(self, model: Model, takes: Sequence[Take], fresh: bool) -> None:
-        super().__init__(model.network.eval().requires_grad_(False), model.tokenizer)
+        super().__init__(model.network.eval().requires_grad_(False))
         assert isinstance(model.network.decoder, LlmDecoder)
         self._speller = model.speller
         if fresh:

@@ -4,7 +4,7 @@ A corpus says only some word pairs. A network that learns which ones fails on an
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +14,9 @@ from vsr_runtime.arrays import Floats
 from vsr_train.footage import HeldFootage
 from vsr_train.takes import Take
 
+WordClasses = Callable[[Sequence[str]], Sequence[Hashable]]
+"""For each word of a sentence, its class. Words of one class may take each other's place."""
+
 _CANDIDATES = 6
 # A take in which the word has the same neighbours moves into and out of it as the new sentence should.
 _CONTEXT_BONUS = 1.5
@@ -21,75 +24,88 @@ _JOIN_FRAMES = 3
 
 
 @dataclass(frozen=True)
-class _Unit:
+class Segment:
+    """Frames `start` to `end` of a take. `word` is None for silence."""
+
     take: Take
-    position: int
+    start: int
+    end: int
+    word: str | None = None
+    neighbours: tuple[str | None, str | None] = (None, None)
 
-    @property
-    def frames(self) -> tuple[int, int]:
-        assert self.take.spans is not None
-        start, end = self.take.spans[self.position].round().astype(int).clip(0, self.take.frames - 1)
-        return int(start), int(end)
+    def jump_from(self, previous: "Segment") -> float:
+        """How far the lips would leap at the cut, in crop pixels."""
+        last = min(previous.end, previous.take.frames - 1)
+        return float(np.abs(self.take.lips[self.start] - previous.take.lips[last]).mean())
 
-    def has_neighbour(self, offset: int, word: str | None) -> bool:
-        index = self.position + offset
-        return (self.take.words[index] if 0 <= index < len(self.take.words) else None) == word
+
+def word_segments(take: Take) -> list[Segment]:
+    assert take.spans is not None
+    bounds, around = take.spans.round().astype(int).clip(0, take.frames - 1), [None, *take.words, None]
+    return [
+        Segment(take, start, end, around[index + 1], (around[index], around[index + 2]))
+        for index, (start, end) in enumerate(bounds.tolist())
+    ]
+
+
+def with_silence(segments: Sequence[Segment], first: Segment, last: Segment) -> list[Segment]:
+    """Between what came before `first` in its take, and what came after `last`."""
+    return [Segment(first.take, 0, first.start), *segments, Segment(last.take, last.end, last.take.frames)]
 
 
 class Splicer:
-    """Holds one speaker's words by their place in the sentence."""
+    """Holds one speaker's timed words by their class."""
 
-    def __init__(self, takes: Sequence[Take]) -> None:
-        self._units: dict[tuple[int, int], dict[str, list[_Unit]]] = defaultdict(partial(defaultdict, list))
+    def __init__(self, takes: Sequence[Take], classes: WordClasses) -> None:
+        self._classes = classes
+        self._segments: dict[Hashable, dict[str, list[Segment]]] = defaultdict(partial(defaultdict, list))
         for take in takes:
             if take.spans is not None:
-                for position, word in enumerate(take.words):
-                    self._units[len(take.words), position][word].append(_Unit(take, position))
+                for kind, word, segment in zip(
+                    classes(take.words), take.words, word_segments(take), strict=True
+                ):
+                    self._segments[kind][word].append(segment)
 
-    def splice(self, like: Take, rng: np.random.Generator) -> Take:
-        """A sentence as long as `like`, each word drawn evenly from those that were said in its place."""
-        if like.spans is None or not like.words:
-            return like
-        places = [self._units[len(like.words), position] for position in range(len(like.words))]
-        words = [list(place)[rng.integers(len(place))] for place in places]
-        chosen: list[_Unit] = []
-        for position, place in enumerate(places):
-            around = [None, *words, None][position : position + 3]
-            chosen.append(_choose(place[words[position]], chosen[-1] if chosen else None, around, rng))
-        return _join(chosen, tuple(words))
+    def sentence(self, like: Take, rng: np.random.Generator) -> list[Segment]:
+        """As long as `like`, each word drawn evenly from its class."""
+        choices = [self._segments[kind] for kind in self._classes(like.words)]
+        words = [list(choice)[rng.integers(len(choice))] for choice in choices]
+        chosen: list[Segment] = []
+        for index, choice in enumerate(choices):
+            before, word, after = [None, *words, None][index : index + 3]
+            assert word is not None
+            chosen.append(_choose(choice[word], chosen[-1] if chosen else None, (before, after), rng))
+        return chosen
 
 
 def _choose(
-    units: list[_Unit], previous: _Unit | None, around: list[str | None], rng: np.random.Generator
-) -> _Unit:
-    def cost(unit: _Unit) -> float:
-        context = unit.has_neighbour(-1, around[0]) + unit.has_neighbour(1, around[2])
-        if previous is None:
-            return -context
-        jump = unit.take.lips[unit.frames[0]] - previous.take.lips[previous.frames[1]]
-        return float(np.abs(jump).mean()) * 3 - _CONTEXT_BONUS * context
+    segments: list[Segment], previous: Segment | None, around: Sequence[str | None], rng: np.random.Generator
+) -> Segment:
+    def cost(segment: Segment) -> float:
+        context = sum(ours == theirs for ours, theirs in zip(segment.neighbours, around, strict=True))
+        return -context if previous is None else 3 * segment.jump_from(previous) - _CONTEXT_BONUS * context
 
     # Among few takes, always picking the best would leave most of them unused.
-    count = int(np.clip(len(units) // 3, 1, _CANDIDATES))
-    candidates: list[_Unit] = [units[index] for index in rng.integers(len(units), size=count)]
+    count = int(np.clip(len(segments) // 3, 1, _CANDIDATES))
+    candidates: list[Segment] = [segments[index] for index in rng.integers(len(segments), size=count)]
     return min(candidates, key=cost)
 
 
-def _join(units: list[_Unit], words: tuple[str, ...]) -> Take:
-    cuts = [list(unit.frames) for unit in units]
-    lead = cuts[0][0]
-    bounds = lead + np.cumsum([0] + [end - start for start, end in cuts])
-    cuts[0][0], cuts[-1][1] = 0, units[-1].take.frames
-    pieces = list(zip(units, cuts, strict=True))
-    crops = np.concatenate([unit.take.crops[start:end] for unit, (start, end) in pieces])
-    lips = np.concatenate([unit.take.lips[start:end] for unit, (start, end) in pieces])
-    for before, after, at in zip(units, units[1:], bounds[1:], strict=False):
+def join(segments: Sequence[Segment]) -> Take:
+    bounds = np.cumsum([0] + [one.end - one.start for one in segments])
+    crops = np.concatenate([one.take.crops[one.start : one.end] for one in segments])
+    lips = np.concatenate([one.take.lips[one.start : one.end] for one in segments])
+    for before, after, at in zip(segments, segments[1:], bounds[1:], strict=False):
+        if before.take is after.take and before.end == after.start:
+            continue
         # Cross-fade with what each side really did beyond the cut.
         for offset in range(-(_JOIN_FRAMES // 2) - 1, _JOIN_FRAMES // 2 + 1):
-            other, origin = (after.take, after.frames[0]) if offset < 0 else (before.take, before.frames[1])
+            other, origin = (after.take, after.start) if offset < 0 else (before.take, before.end)
             if 0 <= at + offset < len(crops) and 0 <= origin + offset < other.frames:
                 share = 0.5 - abs(offset + 0.5) / (_JOIN_FRAMES + 1)
                 crops[at + offset] = crops[at + offset] * (1 - share) + other.crops[origin + offset] * share
                 lips[at + offset] = lips[at + offset] * (1 - share) + other.lips[origin + offset] * share
-    spans: Floats = np.column_stack([bounds[:-1], bounds[1:]]).astype(np.float32)
-    return Take("spliced", HeldFootage(crops, lips), words, units[0].take.speaker, spans)
+    spoken = [one.word is not None for one in segments]
+    spans: Floats = np.column_stack([bounds[:-1], bounds[1:]]).astype(np.float32)[spoken]
+    words = tuple(one.word for one in segments if one.word is not None)
+    return Take("spliced", HeldFootage(crops, lips), words, segments[0].take.speaker, spans)

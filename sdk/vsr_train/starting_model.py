@@ -11,7 +11,7 @@ from vsr_train.backbone import Backbone, Model
 from vsr_train.hub import is_repository
 from vsr_train.language_models import open_language_model
 from vsr_train.networks.lip_reader import LipReader
-from vsr_train.presets import TrainingSettings
+from vsr_train.settings import TrainingSettings
 
 
 def starting_model(
@@ -32,7 +32,7 @@ def starting_model(
         # The words may differ. Those that the two share keep their rows of the head.
         old_rows = {token: row for row, token in enumerate(init.tokenizer.tokens)}
         rows = [row for row, token in enumerate(tokenizer.tokens) if token in old_rows]
-        weights = dict(init.network.state_dict())
+        weights = network.state_dict() | init.network.state_dict()
         for name, fresh in network.head.state_dict(prefix="head.").items():
             fresh[rows] = weights[name][[old_rows[tokenizer.tokens[row]] for row in rows]]
             weights[name] = fresh
@@ -48,8 +48,9 @@ def with_language_model(encoder: Backbone, name: str) -> Model:
     # The name is stored, and a path would say more than the user means to share.
     decoder = llm.config(name if is_repository(name) else Path(name).resolve().name)
     network = LipReader(replace(encoder.network.config, decoder=decoder), len(encoder.tokenizer), llm.network)
-    for part in ("front_end", "back_end", "head"):
-        network.get_submodule(part).load_state_dict(encoder.network.get_submodule(part).state_dict())
+    for name, part in encoder.network.named_children():
+        if name != "decoder":
+            network.get_submodule(name).load_state_dict(part.state_dict())
     return Model(network, encoder.tokenizer, llm)
 
 

@@ -7,6 +7,9 @@ from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.limits import FPS
 from vsr_train.footage import Footage
 
+BABBLE = ""
+"""In place of a word: speech that is none of the corpus's words."""
+
 
 @dataclass(frozen=True, eq=False)
 class Take:
@@ -20,6 +23,10 @@ class Take:
     """(words, 2): where each word starts and ends, in frames. Frame i covers i to i + 1."""
     text: str = ""
     """The words as the user wrote them."""
+
+    @property
+    def real_words(self) -> tuple[str, ...]:
+        return tuple(word for word in self.words if word != BABBLE)
 
     @property
     def frames(self) -> int:

@@ -14,7 +14,7 @@ from vsr_train.batches import Batches
 from vsr_train.hardware import Hardware
 from vsr_train.objective import Objective
 from vsr_train.optimiser import Optimiser
-from vsr_train.presets import TrainingSettings
+from vsr_train.settings import TrainingSettings
 from vsr_train.takes import Take
 from vsr_train.team import Team
 
@@ -40,9 +40,22 @@ class Trainer:
         self.optimiser, self.scaler = Optimiser(objective, settings), self._hardware.scaler()
         frame_values = math.prod(settings.network.crop.shape) // settings.network.view.shrink**2
         self._batch_bytes = (
-            4 * frame_values * max(take.frames for take in takes) * settings.mix.size // team.size
+            4
+            * frame_values
+            * max(take.frames for take in takes)
+            * settings.mix.size
+            * settings.mix.views
+            // team.size
         )
-        self._batches = Batches(takes, settings.network, tokenizer, settings.mix, settings.seed, team.part)
+        self._batches = Batches(
+            takes,
+            settings.network,
+            tokenizer,
+            settings.mix,
+            settings.seed,
+            settings.recipe.word_classes,
+            team.part,
+        )
 
     def steps(self) -> Iterator[float]:
         """Takes the remaining steps, yielding a running mean of the loss after each."""

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -25,8 +25,8 @@ from vsr_train.footage import cached_footage, close_entries
 from vsr_train.loading import load_takes
 from vsr_train.model_card import model_card
 from vsr_train.objective import objective_for
-from vsr_train.presets import TrainingSettings
 from vsr_train.projector import ProjectorObjective
+from vsr_train.settings import TrainingSettings
 from vsr_train.starting_model import starting_model, with_language_model
 from vsr_train.takes import Take
 from vsr_train.team import Team, joined_team
@@ -70,11 +70,15 @@ def train_backbone(
     name = out.resolve().name
     work = out.resolve().with_name(f"{name}.training")
     splits, unpaired = job.corpus.read()
-    torch.manual_seed(job.settings.seed)
+    settings = job.settings
+    if not any(clip.word_times for clip in splits["train"]):  # the auxiliary heads learn from word times
+        kept = job.init is not None and job.init.config.network.auxiliary_heads
+        settings = replace(settings, network=replace(settings.network, auxiliary_heads=kept))
+    torch.manual_seed(settings.seed)
     if job.llm and job.init:
         model = with_language_model(job.init, job.llm)
     else:
-        model = starting_model(job.settings, splits["train"], job.init, job.subwords)
+        model = starting_model(settings, splits["train"], job.init, job.subwords)
     tokenizer = model.tokenizer
     decoder = model.decoder(None if job.grammar is None else Grammar(job.grammar))
     with joined_team() as team:
@@ -88,7 +92,7 @@ def train_backbone(
         takes, left_out = load(clips, unpaired, on_progress=on_progress)
         training, validation = _split(takes, splits["validation"], job.corpus)
         if model.language_model is None:
-            objective = objective_for(model.network, tokenizer, training, job.settings.mix)
+            objective = objective_for(model.network, tokenizer, training, settings)
         else:
             objective = ProjectorObjective(model, training, fresh=job.llm is not None)
         trainer = Trainer(objective, training, tokenizer, job.settings, team)

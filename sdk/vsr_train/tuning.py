@@ -82,8 +82,9 @@ class Tuner:
         """Takes each level in turn to this share of its steps."""
         read = self.reading()
         timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
+        tokenizer, classes = self.backbone.tokenizer, self.backbone.grammar and self.backbone.grammar.choices
         for stage in self._stages:
-            batches = Batches(timed, self._network.config, self.backbone.tokenizer, stage.mix, self.seed)
+            batches = Batches(timed, self._network.config, tokenizer, stage.mix, self.seed, classes)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
             while stage.step < round(share * stage.steps):
                 self._step(stage, batches[stage.step].to(self._hardware.device), loss)

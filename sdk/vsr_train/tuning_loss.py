@@ -8,11 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vsr_runtime.joint_search import CTC_WEIGHT
 from vsr_runtime.tokenizer import BLANK
 from vsr_train.backbone import Backbone
 from vsr_train.batches import Batch
-from vsr_train.losses import batch_loss, real_frames
+from vsr_train.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
 from vsr_train.missing_words import MissingWords, Places, places_in_frames, places_in_text
 from vsr_train.networks.lip_reader import Result
 from vsr_train.phrase_loss import phrase_loss
@@ -52,7 +51,8 @@ class TuningLoss:
         written = self._text_loss(result, batch, before)
         if self._learns_wording:
             return written
-        return CTC_WEIGHT * self._head_loss(result.log_probs, batch, before, rng) + (1 - CTC_WEIGHT) * written
+        head = self._head_loss(result.log_probs, batch, before, rng)
+        return CTC_LOSS_WEIGHT * head + (1 - CTC_LOSS_WEIGHT) * written
 
     def _head_loss(
         self, log_probs: Tensor, batch: Batch, before: Callable[[], Result], rng: np.random.Generator

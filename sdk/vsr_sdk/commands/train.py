@@ -11,7 +11,7 @@ from vsr_sdk.commands import options
 from vsr_sdk.terminal import progress_bars, show, show_scores
 
 if TYPE_CHECKING:
-    from vsr_train.presets import TrainingSettings
+    from vsr_train.settings import TrainingSettings
 
 _ITS_OWN = "the network's own"
 
@@ -26,6 +26,12 @@ _ITS_OWN = "the network's own"
     "--network",
     type=click.Choice(["tiny", "grid", "lrw", "conformer", "conformer-small"]),
     show_default="tiny",
+)
+@click.option(
+    "--recipe",
+    type=click.Choice(["grid", "general"]),
+    show_default=_ITS_OWN,
+    help="grid is for a corpus of one sentence pattern.",
 )
 @click.option("--init", metavar="BACKBONE", help="Start from this backbone's network and weights.")
 @click.option(
@@ -55,12 +61,13 @@ def train(
     extras.require("train", "Training")
     from vsr_train.backbone import load_backbone
     from vsr_train.corpus import Corpus
-    from vsr_train.presets import PRESETS, preset_of
+    from vsr_train.presets import PRESETS, RECIPES, preset_of
     from vsr_train.subword_files import read_subwords
     from vsr_train.training import TrainingJob, train_backbone
 
     start = load_backbone(init) if init or llm else None
     preset = PRESETS[network or "tiny"] if start is None else preset_of(start.config.network, bool(llm))
+    preset = replace(preset, recipe=RECIPES.get(rest["recipe"], preset.recipe))
     rules = read_text(grammar, GrammarError) if grammar else start.config.grammar if start else None
     corpus = Corpus(rest["video"], rest["labels"], rest["word_times"], rest["splits"])
     job = TrainingJob(

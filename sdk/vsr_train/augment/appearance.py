@@ -22,6 +22,12 @@ def repaint(face: Reshaped, towards_another: Floats, dice: Dice) -> Floats:
         strands = cv2.resize(dice.noise(SIDE // 4, SIDE // 2), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
         shade = dice.rng.uniform(0.05, 0.3) if dice.rng.random() < 0.8 else dice.rng.uniform(0.5, 0.85)
         keep, hair = 1 - cover, cover * shade * (1 + dice.rng.uniform(0.05, 0.3) * strands)
+    if dice.chance(0.2):  # some people show their teeth whenever their lips part
+        cover = GAP * (BAND * dice.rng.uniform(1.4, 2) > DOWN) * dice.rng.uniform(0.2, 0.6)
+        keep, hair = (
+            keep * (1 - cover),
+            hair * (1 - cover) + cover * face.views.mean() * dice.rng.uniform(1, 1.6),
+        )
     painted: Floats = face.views * laid_on(face, gain * keep) + laid_on(face, hair)
     return painted
 

@@ -80,6 +80,9 @@ def _camera_grid(take: Take, view: View, dice: Dice) -> tuple[Floats, Floats]:
         x = -x
     zoom, aspect, turn = dice.factor(0.85, 1.18), dice.factor(0.87, 1.15), dice.offset(0.12)
     smile, yaw = dice.offset(2.5), dice.offset(0.004)
+    if dice.chance(0.15):  # a turned head is narrower, and more so on its far side
+        side = dice.offset(1)
+        x, yaw = x * (1 + 0.2 * abs(side)), 0.007 * side
     x, y = (
         (x + (turn + dice.offset(0.08)) * y + yaw * x**2) * zoom * aspect,
         (y - turn * x) * zoom / aspect + smile * (np.minimum(np.abs(x) / 22, 1.3) ** 2 - 0.4),

@@ -20,6 +20,10 @@ def pace(take: Take, dice: Dice, shortest: int) -> Floats:
     )
     progress = np.cumsum(rates) - rates / 2
     times: Floats = start + progress / rates.sum() * (end - start)
+    if take.spans is not None and len(take.spans) > 1 and dice.chance(0.08):  # a hesitation
+        boundary = take.spans[dice.rng.integers(1, len(take.spans)), 0]
+        held = boundary + np.linspace(-1e-3, 1e-3, dice.rng.integers(2, 8))
+        times = np.sort(np.concatenate([times, held]))
     return times
 
 
@@ -31,8 +35,8 @@ def retime(take: Take, speech: Floats, length: int, dice: Dice) -> Take:
     before = start - _bounce(np.arange(lead, 0, -1) - 0.5, start)
     after = end + _bounce(np.arange(spare - lead) + 0.5, take.frames - end)
     times = np.concatenate([before, speech, after]) - 0.5
-    if dice.chance(0.12):  # a slow camera, resampled to 25 fps
-        hold = dice.rng.uniform(1.05, 1.8)
+    if dice.chance(0.2):  # a slow camera, resampled to 25 fps
+        hold = dice.rng.uniform(1.05, 1.9)
         times = times[((np.arange(length) / hold).round() * hold).round().astype(int).clip(0, length - 1)]
     times = times.clip(0, take.frames - 1)
     nearest = times.round().astype(int)

@@ -77,8 +77,6 @@ Normalisation = Literal["motion-and-detail", "standard"]
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """The defaults are the built-in backbone's."""
-
     crop: CropSpec = field(default_factory=CropSpec)
     view: View = View()
     normalisation: Normalisation = "motion-and-detail"
@@ -87,3 +85,5 @@ class NetworkConfig:
     output: Output = "ctc"
     decoder: AttentionDecoderConfig | LanguageModelConfig | None = None
     """It writes the text. The CTC head stays beside it."""
+    auxiliary_heads: bool = False
+    """One tells words from babble, and one gives the features by which a user's own phrases are matched."""

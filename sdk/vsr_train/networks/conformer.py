@@ -99,11 +99,12 @@ class Conformer(nn.Module):
         self.blocks = nn.ModuleList(_Block(f"layer{index + 1}", config) for index in range(config.layers))
         self.norm = nn.LayerNorm(config.width, EPSILON)
 
-    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> Tensor:
-        """(B, T, D) to (B, T, D). Masked frames never reach real ones."""
+    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> tuple[Tensor, Tensor]:
+        """(B, T, D) to the last block's output and the first's. Masked frames never reach real ones."""
         steps, step_mask = hooks.sequence(features, mask)
         steps, layout = steps * math.sqrt(features.shape[2]), _Layout(step_mask)
-        for block in self.blocks:
+        prefix = step_mask.shape[1] - mask.shape[1]
+        steps = first = self.blocks[0](steps, layout, hooks)
+        for block in list(self.blocks)[1:]:
             steps = block(steps, layout, hooks)
-        frames: Tensor = self.norm(steps[:, step_mask.shape[1] - mask.shape[1] :])
-        return frames
+        return self.norm(steps[:, prefix:]), first[:, prefix:]

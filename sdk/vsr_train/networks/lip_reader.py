@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from vsr_runtime.encoding import SpeechClass
 from vsr_runtime.text_model import DecoderSpec
 from vsr_train.networks.attention_decoder import AttentionDecoder
 from vsr_train.networks.config import AttentionDecoderConfig, NetworkConfig, ResNetConfig, StackedConfig
@@ -23,6 +24,7 @@ from vsr_train.networks.text_decoder import Dictation, TextDecoder
 from vsr_train.networks.transformer import Transformer
 
 Site = TypeVar("Site", bound=nn.Module)
+MATCHING_WIDTH = 64
 _BACK_ENDS = {"local-conformer": LocalConformer, "transformer": Transformer, "conformer": Conformer}
 
 
@@ -33,6 +35,10 @@ class Result:
     logits: Tensor
     """(B, T, tokens) for CTC, or (B, 1, classes)."""
     dictation: Dictation | None
+    features: Tensor
+    """(B, T, F), for matching takes. Early layers still see movements that are no word of the corpus."""
+    speech: Tensor | None
+    """(B, T, 3): logits of each `SpeechClass`."""
 
     @property
     def log_probs(self) -> Tensor:
@@ -49,6 +55,8 @@ class LipReader(nn.Module):
         self.back_end = _BACK_ENDS[config.back_end.kind](config.back_end)
         self.head = nn.Linear(self.width, tokens)
         self.decoder = _decoder(config, tokens, language_model)
+        self.speech_head = nn.Linear(self.width, len(SpeechClass)) if config.auxiliary_heads else None
+        self.matching_head = nn.Linear(2 * self.width, MATCHING_WIDTH) if config.auxiliary_heads else None
 
     @property
     def decoder_spec(self) -> DecoderSpec | None:
@@ -69,13 +77,17 @@ class LipReader(nn.Module):
         with torch.autocast(views.device.type, enabled=False):
             frames = normalise(self.config.normalisation, views, mask)
         features = hooks.features(self.front_end(hooks.frames(frames), mask, hooks))
-        encoded: Tensor = self.back_end(features, mask, hooks)
+        encoded, early = self.back_end(features, mask, hooks)
+        speech = None if self.speech_head is None else self.speech_head(encoded)
+        if self.matching_head is not None:
+            both = [F.layer_norm(one, (self.width,)) for one in (features, early)]
+            early = self.matching_head(torch.cat(both, dim=2))
         if self.config.output == "class":
             encoded = (encoded * (mask / mask.sum(dim=1, keepdim=True))[:, :, None]).sum(dim=1, keepdim=True)
         dictation = None
         if self.decoder is not None:
             dictation = Dictation(self.decoder, *self.decoder.context(encoded, mask, hooks), hooks)
-        return Result(encoded, self.head(encoded), dictation)
+        return Result(encoded, self.head(encoded), dictation, early, speech)
 
     def sites(self, kind: type[Site]) -> list[Site]:
         """The encoder's layers of one kind, from the input onwards."""

@@ -69,12 +69,12 @@ class LocalConformer(nn.Module):
         self.blocks = nn.ModuleList(_Block(f"layer{index + 1}", config) for index in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
 
-    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> Tensor:
-        """(B, T, D) to (B, T, D). Masked frames never reach real ones."""
+    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> tuple[Tensor, Tensor]:
+        """(B, T, D) to the last block's output and the first's. Masked frames never reach real ones."""
         steps, step_mask = hooks.sequence(features, mask)
         prefix = step_mask.shape[1] - mask.shape[1]
         layout = _Layout(step_mask, prefix)
-        for block in self.blocks:
+        steps = first = self.blocks[0](steps, layout, hooks)
+        for block in list(self.blocks)[1:]:
             steps = block(steps, layout, hooks)
-        frames: Tensor = self.norm(steps[:, prefix:])
-        return frames
+        return self.norm(steps[:, prefix:]), first[:, prefix:]

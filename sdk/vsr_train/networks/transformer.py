@@ -35,13 +35,14 @@ class Transformer(nn.Module):
         self.blocks = nn.ModuleList(_Block(f"layer{index + 1}", config) for index in range(config.layers))
         self.norm = nn.LayerNorm(config.width)
 
-    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> Tensor:
-        """(B, T, D) to (B, T, D). Masked frames never reach real ones."""
+    def forward(self, features: Tensor, mask: Tensor, hooks: Hooks) -> tuple[Tensor, Tensor]:
+        """(B, T, D) to the last block's output and the first's. Masked frames never reach real ones."""
         # Positions come before the prefix, so that its length does not move the frames.
         positions = sinusoids(torch.arange(features.shape[1], device=features.device), features.shape[2])
         steps, step_mask = hooks.sequence(features + positions, mask)
         bias = (1 - step_mask[:, None, None, :]) * MASKED_SCORE
-        for block in self.blocks:
+        prefix = step_mask.shape[1] - mask.shape[1]
+        steps = first = self.blocks[0](steps, bias, hooks)
+        for block in list(self.blocks)[1:]:
             steps = block(steps, bias, hooks)
-        frames: Tensor = self.norm(steps[:, step_mask.shape[1] - mask.shape[1] :])
-        return frames
+        return self.norm(steps[:, prefix:]), first[:, prefix:]

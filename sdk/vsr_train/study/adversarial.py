@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_runtime.tokenizer import Tokenizer
 from vsr_train.batches import Batch
 from vsr_train.losses import real_frames
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
@@ -32,10 +31,8 @@ def reverse_gradient(tensor: Tensor, strength: float) -> Tensor:
 
 
 class AdversarialObjective(Objective):
-    def __init__(
-        self, inner: Objective, tokenizer: Tokenizer, speakers: Sequence[str], reversal: float
-    ) -> None:
-        super().__init__(inner.network.requires_grad_(True), tokenizer)
+    def __init__(self, inner: Objective, speakers: Sequence[str], reversal: float) -> None:
+        super().__init__(inner.network.requires_grad_(True))
         self._inner, self._index = inner, {speaker: index for index, speaker in enumerate(speakers)}
         self._reversal, width = reversal, inner.network.width
         self.classifier = nn.Sequential(

@@ -16,9 +16,10 @@ from vsr_train.backbone import Backbone
 from vsr_train.checkpoint import restore_checkpoint, save_checkpoint
 from vsr_train.corpus import Corpus
 from vsr_train.footage import cached_footage
+from vsr_train.grid_recipe import PatternObjective
 from vsr_train.loading import load_takes
 from vsr_train.methods.recipe import Recipe, default_recipe
-from vsr_train.objective import Objective, PatternObjective, objective_for
+from vsr_train.objective import Objective, objective_for
 from vsr_train.presets import preset_of
 from vsr_train.study.adversarial import REVERSAL, AdversarialObjective
 from vsr_train.study.fine_tuning import PARTS, FineTuning
@@ -76,19 +77,22 @@ class Contenders:
             raise TrainingError(
                 f"{name} retrains the network, which a language-model decoder does not allow."
             )
-        settings, tokenizer = preset_of(self.backbone.config.network), self.backbone.tokenizer
+        settings, tokenizer = (
+            replace(preset_of(self.backbone.config.network), prompted=0),
+            self.backbone.tokenizer,
+        )
         speakers = sorted({take.speaker for take in self._takes})
         torch.manual_seed(0)
-        inner = objective_for(copy.deepcopy(self.backbone.network), tokenizer, self._takes, settings.mix)
+        inner = objective_for(copy.deepcopy(self.backbone.network), tokenizer, self._takes, settings)
         if isinstance(inner, PatternObjective):  # a random head would tear at the trained network
             torch.nn.init.zeros_(inner.frame_head.weight)
         if name == SPEAKER_CODE:
-            codes = SpeakerCodeObjective(inner, tokenizer, speakers)
+            codes = SpeakerCodeObjective(inner, speakers)
             return Contender(
                 self.backbone, SpeakerCode(codes), self._train(codes, name, settings.learning_rate)
             )
         # It has nothing to tune per user, so `rate` scales how hard the front end fights the classifier.
-        invariant = AdversarialObjective(inner, tokenizer, speakers, REVERSAL * rate)
+        invariant = AdversarialObjective(inner, speakers, REVERSAL * rate)
         origin = self._train(invariant, f"{name}-{rate:g}", settings.learning_rate * _ADVERSARIAL_RATE_SHARE)
         return Contender(
             replace(self.backbone, network=invariant.network.eval().requires_grad_(False)), None, origin

@@ -12,7 +12,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_runtime.tokenizer import Tokenizer
 from vsr_train.adaptation import Adaptation, Values
 from vsr_train.batches import Batch
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
@@ -53,8 +52,8 @@ class _WithCodes(Hooks):
 
 
 class SpeakerCodeObjective(Objective):
-    def __init__(self, inner: Objective, tokenizer: Tokenizer, speakers: Sequence[str]) -> None:
-        super().__init__(inner.network.requires_grad_(False), tokenizer)
+    def __init__(self, inner: Objective, speakers: Sequence[str]) -> None:
+        super().__init__(inner.network.requires_grad_(False))
         self._inner, self._index = inner, {speaker: index for index, speaker in enumerate(speakers)}
         self.adaptation_network = AdaptationNetwork(inner.network.width)
         self.codes = nn.Parameter(torch.randn(len(speakers), sum(self.adaptation_network.code_sizes)))
