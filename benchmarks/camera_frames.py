@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from vsr_runtime.labels import read_labels
+from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.limits import FPS
-from vsr_runtime.scores import score
-from vsr_runtime.video import read_video
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer
 
 CASES: dict[str, tuple[int, dict[str, Any]]] = {

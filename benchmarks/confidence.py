@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from vsr_runtime.evaluation import evaluate
-from vsr_runtime.reliability import reliabilities
+from vsr_runtime.evaluation.folder import evaluate
+from vsr_runtime.evaluation.reliability import reliabilities
 from vsr_sdk import Recognizer
-from vsr_sdk.reliability_plot import plot_reliability
+from vsr_sdk.cli.reliability_plot import plot_reliability
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folders", type=Path, nargs="+")

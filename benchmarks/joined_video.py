@@ -9,10 +9,10 @@ import av
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.labels import LabelledClip, read_labels
 from vsr_runtime.limits import FPS
-from vsr_runtime.video import read_video
-from vsr_train.word_times import add_word_times
+from vsr_runtime.text.labels import LabelledClip, read_labels
+from vsr_runtime.vision.video import read_video
+from vsr_train.data.word_times import add_word_times
 
 _RESTING_FRAMES = 8
 

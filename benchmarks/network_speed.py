@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from vsr_runtime.backends.probe import random_tensors
-from vsr_runtime.engine import Engine
-from vsr_runtime.prompt_file import fill_slots
+from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.backends.probe import random_tensors
+from vsr_runtime.inference.engine import Engine
 from vsr_sdk import extract_lips
-from vsr_sdk.commands.demo import DEMO_CLIPS
-from vsr_train.backbone import load_backbone_of
+from vsr_sdk.cli.commands.demo import DEMO_CLIPS
+from vsr_train.backbones.backbone import load_backbone_of
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("engines", nargs="+", help="of one backbone")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vsr_runtime.labels import LabelledClip, read_labels
-from vsr_runtime.reliability import reliabilities
+from vsr_runtime.evaluation.reliability import reliabilities
+from vsr_runtime.text.labels import LabelledClip, read_labels
 from vsr_sdk import Recognizer, enroll
 
 parser = argparse.ArgumentParser(description=__doc__)

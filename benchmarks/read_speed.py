@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from vsr_runtime.labels import read_labels
 from vsr_runtime.limits import FPS
+from vsr_runtime.text.labels import read_labels
 from vsr_sdk import Recognizer, extract_lips
 
 parser = argparse.ArgumentParser(description=__doc__)

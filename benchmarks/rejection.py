@@ -9,7 +9,7 @@ import numpy as np
 from joined_video import silence, speech_frames, timed_clips
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.limits import FPS
-from vsr_runtime.video import read_video
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import LipClip, Recognizer, extract_lips
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from joined_video import Said, joined_frames, timed_clips, write_video
 from vsr_runtime.limits import FPS, MAX_VIDEO_SECONDS
-from vsr_runtime.video import read_video
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, Update
 
 parser = argparse.ArgumentParser(description=__doc__)

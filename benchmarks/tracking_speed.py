@@ -9,8 +9,8 @@ import mediapipe
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.labels import read_labels
-from vsr_runtime.video import read_video
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import extract_lips
 
 parser = argparse.ArgumentParser(description=__doc__)

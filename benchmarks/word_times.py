@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from vsr_runtime.labels import read_labels
+from vsr_runtime.text.labels import read_labels
 from vsr_sdk import Recognizer
-from vsr_train.word_times import add_word_times
+from vsr_train.data.word_times import add_word_times
 
 SLACK_SECONDS = 0.08
 

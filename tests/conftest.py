@@ -8,11 +8,12 @@ from hypothesis import settings
 
 from helpers import CLIP, ENROLL, TEST, rows_of
 from small_engines import convert_small, small_engine  # noqa: F401
-from vsr_runtime.text import spoken_words
-from vsr_runtime.video import read_video
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, extract_lips
-from vsr_train import enrolment_clips, footage
-from vsr_train.takes import Take
+from vsr_train.data import footage
+from vsr_train.data.takes import Take
+from vsr_train.enrolment import clips as enrolment_clips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")

@@ -20,7 +20,7 @@ import tflite
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-MODELS = Path(__file__).parents[1] / "runtime/vsr_runtime/face_models"
+MODELS = Path(__file__).parents[1] / "runtime/vsr_runtime/vision/face_models"
 TFLITE_DTYPES = {0: np.float32, 1: np.float16, 2: np.int32}
 
 

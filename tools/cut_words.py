@@ -11,10 +11,10 @@ from pathlib import Path
 import av
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.labels import read_labels
 from vsr_runtime.limits import FPS
-from vsr_runtime.video import read_video
-from vsr_train.word_times import add_word_times
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.video import read_video
+from vsr_train.data.word_times import add_word_times
 
 _MARGIN_FRAMES = 1
 

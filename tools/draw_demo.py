@@ -17,10 +17,10 @@ import numpy as np
 
 from drawn_face import SIZE, MouthShape, draw_face
 from vsr_runtime.errors import VsrError
-from vsr_runtime.extract import extract_lips
-from vsr_runtime.labels import read_labels
 from vsr_runtime.limits import FPS
-from vsr_runtime.lip_clip import LipClip
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import LipClip
 
 DEMO_CLIPS = Path(__file__).parents[1] / "sdk/vsr_sdk/demo_clips"
 COUNTS = {"enroll": 24, "test": 12}

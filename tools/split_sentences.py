@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cut_words import write_video
-from vsr_runtime.labels import read_labels
 from vsr_runtime.limits import FPS
-from vsr_runtime.video import read_video
-from vsr_train.word_times import add_word_times
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.video import read_video
+from vsr_train.data.word_times import add_word_times
 
 
 def write_table(path: Path, header: str, rows: list[tuple[Any, ...]]) -> None:

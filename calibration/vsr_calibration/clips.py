@@ -6,19 +6,20 @@ from itertools import cycle
 from pathlib import Path
 
 from vsr_calibration.drift import Sample
-from vsr_runtime.backends.probe import moving_pattern, random_tensors
 from vsr_runtime.errors import VideoError, VsrError
-from vsr_runtime.extract import extract_lips
-from vsr_runtime.labels import LeftOut, pair_labels
+from vsr_runtime.evaluation.error_rates import score
+from vsr_runtime.formats.manifest import Manifest
+from vsr_runtime.formats.prompt_file import Prompt, fill_slots
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.inference.backends.probe import moving_pattern, random_tensors
 from vsr_runtime.limits import FPS
-from vsr_runtime.lip_clip import CropSpec, LipClip
-from vsr_runtime.manifest import Manifest
 from vsr_runtime.progress import OnProgress, Progress
-from vsr_runtime.prompt_file import Prompt, fill_slots
 from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.scores import Score, score
-from vsr_runtime.stillness import is_still
-from vsr_runtime.text import spoken_words
+from vsr_runtime.text.labels import LeftOut, pair_labels
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
+from vsr_runtime.vision.stillness import is_still
 
 _MOST_CLIPS, _FEWEST_CLIPS = 32, 3
 _LONGEST_FRAMES = 10 * FPS

@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.confidence import Calibration, logistic, word_clues
-from vsr_runtime.reliability import all_right, words_right
-from vsr_runtime.transcript import Guess
+from vsr_runtime.decoding.confidence import logistic, sentence_clues, word_clues
+from vsr_runtime.decoding.transcript import Guess
+from vsr_runtime.evaluation.reliability import all_right, words_right
+from vsr_runtime.formats.calibration import Calibration
 
 Example = tuple[Guess, Sequence[str]]
 VIEWS = 4
@@ -28,7 +29,7 @@ def fit_confidence(examples: Sequence[Example], prior: Calibration | None, views
     words = replace(
         prior, word=tuple(_regress(clues, right, prior.word, views)), clips=len(examples) // views
     )
-    clues = np.array([words.sentence_clues(guess) for guess, _ in read])
+    clues = np.array([sentence_clues(words, guess) for guess, _ in read])
     bias, odds = _regress(clues, [all_right(*example) for example in read], prior.sentence, views)
     return replace(words, sentence=(bias, odds))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vsr_runtime.arrays import Floats, Pixels
-from vsr_runtime.graphs import Graphs, Inputs
-from vsr_runtime.text_model import TextTree
+from vsr_runtime.inference.graphs import Graphs, Inputs
+from vsr_runtime.inference.kv_cache import TextTree
 
 _TEXT_TOKENS = 12
 

@@ -5,21 +5,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vsr_calibration.confidence import VIEWS, Example, fit_confidence, views_of
-from vsr_runtime.atomic import write_file
-from vsr_runtime.clip_reader import ClipReader
-from vsr_runtime.confidence import Calibration
-from vsr_runtime.decoder import Writer
-from vsr_runtime.engine import Engine
+from vsr_runtime.decoding.confidence import applied_to
+from vsr_runtime.decoding.decoder import Writer
 from vsr_runtime.errors import EngineError, GrammarError, LabelError, VsrError
-from vsr_runtime.extract import extract_lips
-from vsr_runtime.grammar import Grammar
-from vsr_runtime.labels import LabelledClip, read_labels
-from vsr_runtime.lip_clip import CropSpec, LipClip
-from vsr_runtime.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE
+from vsr_runtime.evaluation.reliability import Reliability, reliabilities
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.calibration import Calibration
+from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE
+from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.engine import Engine
+from vsr_runtime.phrases.decoding_graph import Vocabulary
 from vsr_runtime.progress import OnProgress, Progress, quietly
-from vsr_runtime.prompt_file import fill_slots
-from vsr_runtime.reliability import Reliability, reliabilities
-from vsr_runtime.vocabulary import Vocabulary
+from vsr_runtime.streaming.clip_reader import ClipReader
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.labels import LabelledClip, read_labels
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 
 FEWEST_CLIPS, MOST_CLIPS = 20, 300
 _FOLDS = 5
@@ -99,5 +100,5 @@ def _fit(clips: list[list[Example]]) -> Fitted:
     scored = [(folds[index % _FOLDS], *one) for index, own in enumerate(clips) for one in own]
     truths = [truth for _, _, truth in scored]
     before = reliabilities([guess for _, guess, _ in scored], truths)["words"]
-    after = reliabilities([fit.applied_to(guess) for fit, guess, _ in scored], truths)["words"]
+    after = reliabilities([applied_to(fit, guess) for fit, guess, _ in scored], truths)["words"]
     return Fitted(replace(without(-1), clips=len(clips)), before, after)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
-from vsr_runtime.manifest import WEIGHTS_SUFFIX
+from vsr_runtime.formats.manifest import WEIGHTS_SUFFIX
 
 # Protocol buffers end at 2 GB, so larger weights go in a file of their own.
 _LARGEST_INLINE = 1_500_000_000

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from vsr_calibration.graph_edits import fed_by, operands, weights_of
-from vsr_runtime.manifest import CLIP_INPUTS, CROPS_INPUT, LENGTH_INPUT
+from vsr_runtime.formats.manifest import CLIP_INPUTS, CROPS_INPUT, LENGTH_INPUT
 
 # Below this many weights, converting a layer's input costs more than the layer.
 _FEWEST_WEIGHTS = 4096

@@ -12,10 +12,10 @@ from vsr_calibration.graph_edits import operands, save_model
 from vsr_calibration.int8 import coarseness, to_int8_for_cpu, to_int8_for_tensorrt
 from vsr_calibration.layers import Layers
 from vsr_calibration.ranges import Ranges, Watcher
-from vsr_runtime.backends.cpu import CpuSession
 from vsr_runtime.errors import ExportError
-from vsr_runtime.graphs import Graphs
-from vsr_runtime.manifest import WEIGHTS_SUFFIX, Manifest, Precision, cpu_form
+from vsr_runtime.formats.manifest import WEIGHTS_SUFFIX, Manifest, Precision, cpu_form
+from vsr_runtime.inference.backends.cpu import CpuSession
+from vsr_runtime.inference.graphs import Graphs
 from vsr_runtime.progress import OnProgress, Progress
 
 MAX_DIVERGENCE = 0.01

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from vsr_calibration.graph_edits import apply, constant, operands, save_model
 from vsr_calibration.layers import Layers
 from vsr_runtime.arrays import Floats
-from vsr_runtime.backends.cpu import CpuSession
+from vsr_runtime.inference.backends.cpu import CpuSession
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,10 @@ from vsr_calibration.clips import CalibrationClip, read_clips, samples_for, scor
 from vsr_calibration.precision import Conversion, convert
 from vsr_export.graph import write_graphs
 from vsr_export.parity import check_parity
-from vsr_runtime.atomic import check_folder_target, folder_draft, write_file
-from vsr_runtime.backends.plan_cache import CACHE_PATTERNS
-from vsr_runtime.digest import sha256_of
 from vsr_runtime.errors import ExportError
-from vsr_runtime.manifest import (
+from vsr_runtime.formats.atomic import check_folder_target, folder_draft, write_file
+from vsr_runtime.formats.digest import sha256_of
+from vsr_runtime.formats.manifest import (
     CARD_FILE,
     DECODER_FILE,
     FORMAT,
@@ -28,10 +27,11 @@ from vsr_runtime.manifest import (
     built_in_confidence,
     cpu_form,
 )
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.inference.backends.plan_cache import CACHE_PATTERNS
 from vsr_runtime.progress import OnProgress, Progress, quietly
-from vsr_runtime.prompt_file import load_prompt
-from vsr_runtime.scores import Score
-from vsr_train.backbone import BUILT_IN_BACKBONES, Backbone, load_backbone
+from vsr_train.backbones.backbone import BUILT_IN_BACKBONES, Backbone, load_backbone
 from vsr_train.methods.recipe import Recipe, engine_recipe
 
 _GRAPHS = (GRAPH_FILE, DECODER_FILE, cpu_form(GRAPH_FILE), cpu_form(DECODER_FILE))

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from vsr_export.onnx_file import export_module
-from vsr_runtime.limits import MAX_FRAMES
-from vsr_runtime.manifest import (
+from vsr_runtime.formats.manifest import (
     CONTEXT_OUTPUTS,
     CROPS_INPUT,
     DECODER_FILE,
@@ -17,7 +16,8 @@ from vsr_runtime.manifest import (
     OUTPUT,
     STEP_INPUTS,
 )
-from vsr_runtime.prompt_file import fill_slots
+from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.limits import MAX_FRAMES
 from vsr_train.methods.recipe import Recipe
 from vsr_train.networks.hooks import Hooks
 from vsr_train.networks.lip_reader import LipReader

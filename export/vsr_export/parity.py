@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from vsr_runtime.arrays import Floats, Pixels
-from vsr_runtime.backends.cpu import CpuSession
-from vsr_runtime.backends.probe import random_tensors
-from vsr_runtime.encoding import Encoding
 from vsr_runtime.errors import ExportError
-from vsr_runtime.graphs import Graphs
-from vsr_runtime.manifest import DECODER_FILE, GRAPH_FILE
-from vsr_runtime.prompt_file import fill_slots
-from vsr_runtime.text_model import TextTree
-from vsr_train.backbone import Backbone
+from vsr_runtime.formats.manifest import DECODER_FILE, GRAPH_FILE
+from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.backends.cpu import CpuSession
+from vsr_runtime.inference.backends.probe import random_tensors
+from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.inference.graphs import Graphs
+from vsr_runtime.inference.kv_cache import TextTree
+from vsr_train.backbones.backbone import Backbone
 from vsr_train.methods.recipe import Recipe
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader

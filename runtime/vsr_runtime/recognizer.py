@@ -9,26 +9,26 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.backends.buckets import FRAMES, NEW_TOKENS
-from vsr_runtime.backends.probe import moving_pattern
-from vsr_runtime.clip_reader import ClipReader
-from vsr_runtime.decoder import Writer
-from vsr_runtime.engine import Engine
+from vsr_runtime.decoding.decoder import Writer
+from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
-from vsr_runtime.extract import extract_lips, naming, track_mouths
-from vsr_runtime.frames import Color, FrameOptions, Region, timed_shots
-from vsr_runtime.grammar import Grammar
+from vsr_runtime.formats.prompt_file import Prompt, fill_slots, load_prompt
+from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS
+from vsr_runtime.inference.backends.probe import moving_pattern
+from vsr_runtime.inference.engine import Engine
+from vsr_runtime.inference.kv_cache import TextTree
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
-from vsr_runtime.lip_clip import CropSpec, LipClip
-from vsr_runtime.listener import Listener
-from vsr_runtime.long_video import read_lips, read_looks, updates_in
-from vsr_runtime.prompt_file import Prompt, fill_slots, load_prompt
-from vsr_runtime.splitter import Pace
-from vsr_runtime.stream import Stream
-from vsr_runtime.text_model import TextTree
-from vsr_runtime.tracker import start_face_models
-from vsr_runtime.transcript import Transcript, Update
-from vsr_runtime.vocabulary import Vocabulary
+from vsr_runtime.phrases.decoding_graph import Vocabulary
+from vsr_runtime.streaming.clip_reader import ClipReader
+from vsr_runtime.streaming.endpointer import Pace
+from vsr_runtime.streaming.long_video import read_lips, read_looks, updates_in
+from vsr_runtime.streaming.stream import Stream
+from vsr_runtime.streaming.stream_state import Listener
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.vision.extract import extract_lips, naming, track_mouths
+from vsr_runtime.vision.frames import Color, FrameOptions, Region, timed_shots
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
+from vsr_runtime.vision.tracker import start_face_models
 
 PromptSource = str | os.PathLike[str] | bytes | None
 Search = Literal["auto", "ctc"]

@@ -1,5 +1,7 @@
 """On-device lip reading that learns a user from a minute or two of video."""
 
+from vsr_runtime.decoding.subtitles import to_srt, to_vtt
+from vsr_runtime.decoding.transcript import Alternative, Transcript, Update, Word
 from vsr_runtime.errors import (
     BackboneError,
     BackendError,
@@ -17,13 +19,11 @@ from vsr_runtime.errors import (
     VideoError,
     VsrError,
 )
-from vsr_runtime.extract import extract_lips
-from vsr_runtime.lip_clip import CropSpec, LipClip
 from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.stream import Stream
-from vsr_runtime.subtitles import to_srt, to_vtt
-from vsr_runtime.transcript import Alternative, Transcript, Update, Word
+from vsr_runtime.streaming.stream import Stream
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_sdk.enrolment import enroll
 
 __all__ = [

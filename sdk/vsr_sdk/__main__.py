@@ -1,3 +1,3 @@
-from vsr_sdk.cli import main
+from vsr_sdk.cli.main import main
 
 main(prog_name="vsr-sdk")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from vsr_runtime.backends.cuda import open_gpu
 from vsr_runtime.errors import BackendError
+from vsr_runtime.inference.backends.cuda import open_gpu
 
 PACKAGES = (
     *("vsr-sdk", "numpy", "av", "onnxruntime", "onnxruntime-gpu"),

@@ -8,7 +8,7 @@ from vsr_runtime import extras
 from vsr_runtime.progress import OnProgress, quietly
 
 if TYPE_CHECKING:
-    from vsr_train.enrolment import EnrolmentReport
+    from vsr_train.enrolment.run import EnrolmentReport
 
 PathLike = str | os.PathLike[str]
 DEFAULT_WHISPER = "openai/whisper-small"
@@ -34,8 +34,8 @@ def enroll(
     Raises `EnrolmentError`, and writes nothing, where the prompt would not help.
     """
     extras.require("train", "Enrolment")
-    from vsr_train import enrolment
-    from vsr_train.target import find_target
+    from vsr_train.enrolment import run as enrolment
+    from vsr_train.enrolment.target import find_target
 
     target = find_target(backbone, engine, method, resume)
     label_file, text_file = (None if path is None else Path(path) for path in (labels, text))

@@ -14,15 +14,15 @@ from typing import Any
 
 import av
 
-from vsr_runtime.backends.choice import BACKENDS
-from vsr_runtime.engine import checked_manifest
 from vsr_runtime.errors import BackendError, VideoError
-from vsr_runtime.extract import extract_lips
+from vsr_runtime.formats.manifest import find_engine
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.inference.backends.choice import BACKENDS
+from vsr_runtime.inference.engine import checked_manifest
 from vsr_runtime.limits import FPS
-from vsr_runtime.manifest import find_engine
 from vsr_runtime.progress import OnProgress, Progress
-from vsr_runtime.prompt_file import load_prompt
-from vsr_runtime.video import read_video
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import device
 
 _COLD_STARTS = 3

@@ -10,18 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vsr_runtime.backends.probe import random_tensors
 from vsr_runtime.errors import VsrError
-from vsr_runtime.extract import crop_mouths
-from vsr_runtime.following import Follower
-from vsr_runtime.frames import FrameOptions, shots_from
-from vsr_runtime.gaps import bridge_gaps
+from vsr_runtime.evaluation.error_rates import score
+from vsr_runtime.formats.manifest import Manifest, find_engine, read_manifest
+from vsr_runtime.formats.prompt_file import Enrolment, Prompt, PromptHeader
+from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_runtime.limits import FPS, MAX_SECONDS
-from vsr_runtime.manifest import Manifest, find_engine, read_manifest
-from vsr_runtime.prompt_file import Enrolment, Prompt, PromptHeader
 from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.scores import score
-from vsr_runtime.video import read_video
+from vsr_runtime.vision.extract import crop_mouths
+from vsr_runtime.vision.face_follower import Follower
+from vsr_runtime.vision.frames import FrameOptions, shots_from
+from vsr_runtime.vision.gaps import bridge_gaps
+from vsr_runtime.vision.video import read_video
 
 STAGES = ("decode", "track", "crop", "network", "search", "end to end")
 Result = TypeVar("Result")

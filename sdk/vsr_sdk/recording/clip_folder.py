@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from vsr_runtime.atomic import check_file_target, write_file
 from vsr_runtime.errors import LabelError
-from vsr_runtime.labels import LABEL_FILES, pair_labels
-from vsr_runtime.text import read_text, spoken_words
+from vsr_runtime.formats.atomic import check_file_target, write_file
+from vsr_runtime.text.labels import LABEL_FILES, pair_labels
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.text.text_file import read_text
 
 _OURS = re.compile(r"take-\d+\.(webm|mp4)")
 _HEADER = "file_name,text"

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from vsr_runtime.decoding.token_graph import TokenGraph
 from vsr_runtime.errors import GrammarError
-from vsr_runtime.grammar import Grammar
+from vsr_runtime.formats.manifest import Manifest
 from vsr_runtime.limits import MAX_TAKES, MIN_TAKES
-from vsr_runtime.manifest import Manifest
-from vsr_runtime.text import spoken_words
-from vsr_runtime.token_graph import TokenGraph
-from vsr_runtime.tokenizer import Tokenizer
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.text.tokenizer import Tokenizer
 
 _EVERYDAY = Path(__file__).with_name("everyday.txt")
 

@@ -11,17 +11,17 @@ from typing import Any
 import cv2
 
 from vsr_runtime import extras
+from vsr_runtime.decoding.transcript import why_empty
 from vsr_runtime.errors import PromptError, TrainingError, VideoError, VsrError
-from vsr_runtime.extract import extract_lips
 from vsr_runtime.limits import FPS, MAX_TAKE_SECONDS, MIN_TAKES
-from vsr_runtime.lip_clip import LipClip
 from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.stillness import is_still
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import LipClip
+from vsr_runtime.vision.stillness import is_still
 from vsr_sdk import enrolment
 from vsr_sdk.recording.clip_folder import ClipFolder
 from vsr_sdk.recording.viewfinder import Viewfinder
-from vsr_sdk.results import why_empty
 
 Reply = dict[str, Any]
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import VideoError
-from vsr_runtime.following import Follower
-from vsr_runtime.frames import FrameOptions, shot_of
-from vsr_runtime.lip_clip import CropSpec
-from vsr_runtime.lip_crop import MouthCrop
-from vsr_runtime.mouth_feed import MouthFeed
+from vsr_runtime.vision.face_follower import Follower
+from vsr_runtime.vision.frames import FrameOptions, shot_of
+from vsr_runtime.vision.lip_clip import CropSpec
+from vsr_runtime.vision.lip_crop import MouthFeed
+from vsr_runtime.vision.mouth_check import MouthCrop
 
 _DIM, _GLARING = 45, 220
 # Under this many pixels between the eyes, the crop has to be enlarged.

@@ -1,1 +1,1 @@
-"""The adaptation methods that an engine can take as graph inputs, one to a file."""
+"""A user's tensors in, changes to a frozen network out: one adaptation method to a file."""

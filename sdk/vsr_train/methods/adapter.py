@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vsr_runtime.slots import Slot
+from vsr_runtime.formats.manifest import Slot
 from vsr_train.methods.base import Method, fan_in_noise
+from vsr_train.networks.hooks import Site
 from vsr_train.networks.lip_reader import LipReader
 from vsr_train.networks.sublayers import Attention, FeedForward, Sublayer
 
@@ -38,7 +39,7 @@ class _Adapter(Method):
     def initial(cls, slot: Slot, network: LipReader, generator: torch.Generator) -> Tensor:
         return fan_in_noise(slot, generator) if slot.name.endswith(".down") else torch.zeros(slot.shape)
 
-    def sublayer(self, result: Tensor, site: Sublayer, steps: Tensor) -> Tensor:
+    def sublayer(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         if not isinstance(site, self.beside):
             return result
         down, down_bias, up, up_bias = (

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from vsr_runtime.slots import Slot
+from vsr_runtime.formats.manifest import Slot
 from vsr_train.methods.base import Method
 from vsr_train.networks.lip_reader import LipReader
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from vsr_runtime.errors import TrainingError
-from vsr_runtime.slots import Slot
-from vsr_train.adaptation import Level
+from vsr_runtime.formats.manifest import Slot
+from vsr_train.methods.adaptation import Level
 from vsr_train.networks.hooks import Hooks
 from vsr_train.networks.lip_reader import LipReader
 from vsr_train.networks.llm_decoder import LlmDecoder

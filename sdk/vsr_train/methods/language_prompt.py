@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from vsr_runtime.slots import Slot
+from vsr_runtime.formats.manifest import Slot
 from vsr_train.methods.base import Method, language_model_of
 from vsr_train.methods.concatenation import in_front
 from vsr_train.networks.lip_reader import LipReader

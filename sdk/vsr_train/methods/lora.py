@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vsr_runtime.slots import Slot
+from vsr_runtime.formats.manifest import Slot
 from vsr_train.methods.base import Method, fan_in_noise, language_model_of
 from vsr_train.networks.conv import FrameConv
+from vsr_train.networks.hooks import ConvSite, Site
 from vsr_train.networks.lip_reader import LipReader
-from vsr_train.networks.llm_decoder import ForeignProjection
 from vsr_train.networks.sublayers import Projection
 
 _RANK = 8
@@ -55,10 +55,10 @@ class ConvLora(_Lora):
         return [slot for site in sites for slot in cls._pair(site.name, site.weight.shape, size)]
 
     @classmethod
-    def _adapts(cls, site: FrameConv) -> bool:
+    def _adapts(cls, site: ConvSite) -> bool:
         return True
 
-    def kernel(self, kernel: Tensor, site: FrameConv) -> Tensor:
+    def kernel(self, kernel: Tensor, site: ConvSite) -> Tensor:
         if not self._adapts(site):
             return kernel
         # A kernel is far smaller than the maps that it runs over, so the change is made here.
@@ -72,7 +72,7 @@ class BlockLora(ConvLora):
     name = "lora-block"
 
     @classmethod
-    def _adapts(cls, site: FrameConv) -> bool:
+    def _adapts(cls, site: ConvSite) -> bool:
         return site.name.endswith(".conv1")
 
 
@@ -87,7 +87,7 @@ class AttentionLora(_Lora):
         sites = network.sites(Projection)
         return [slot for site in sites for slot in cls._pair(site.name, site.weight.shape, size)]
 
-    def projection(self, result: Tensor, site: Projection, steps: Tensor) -> Tensor:
+    def projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         return self._beside(result, site.name, steps)
 
 
@@ -104,5 +104,5 @@ class LanguageLora(_Lora):
         sites = language_model_of(network, cls.name).projections
         return [slot for site in sites for slot in cls._pair(site.name, site.shape, size)]
 
-    def language_projection(self, result: Tensor, site: ForeignProjection, steps: Tensor) -> Tensor:
+    def language_projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         return self._beside(result, site.name, steps)

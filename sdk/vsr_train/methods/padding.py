@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from vsr_runtime.errors import TrainingError
-from vsr_runtime.slots import Slot
+from vsr_runtime.formats.manifest import Slot
 from vsr_train.methods.base import Method
 from vsr_train.networks.conv import FrameConv
+from vsr_train.networks.hooks import ConvSite
 from vsr_train.networks.lip_reader import LipReader
 
 
@@ -23,7 +24,7 @@ class Padding(Method):
             raise TrainingError(f"pad:{size} is too deep: this backbone has {len(sites)} padded layers.")
         return [Slot(f"pad.{s.name}", (s.input_shape[0], sum(_side_sizes(s)))) for s in sites[:size]]
 
-    def conv(self, result: Tensor, site: FrameConv, kernel: Tensor, mask: Tensor) -> Tensor:
+    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
         ring = self.values.get(f"pad.{site.name}")
         if ring is None:
             return result
@@ -31,7 +32,7 @@ class Padding(Method):
         return result + site.response_to(ring_picture(site, ring), kernel, mask)
 
 
-def ring_picture(site: FrameConv, ring: Tensor) -> Tensor:
+def ring_picture(site: ConvSite, ring: Tensor) -> Tensor:
     """(C, ring values) to a padded frame that is zero inside."""
     channels, height, width = site.input_shape
     top, bottom, left, right = ring.split(_side_sizes(site), dim=1)
@@ -42,7 +43,7 @@ def ring_picture(site: FrameConv, ring: Tensor) -> Tensor:
     )
 
 
-def _side_sizes(site: FrameConv) -> list[int]:
+def _side_sizes(site: ConvSite) -> list[int]:
     """Top and bottom, with the corners; then left and right."""
     _, height, width = site.input_shape
     return [site.border * (width + 2 * site.border)] * 2 + [site.border * height] * 2

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from vsr_runtime.errors import TrainingError
+from vsr_runtime.formats.manifest import Slot
 from vsr_runtime.limits import MAX_PROMPT_TOKENS
-from vsr_runtime.slots import Slot
-from vsr_train.adaptation import Adaptation, Level, Values
+from vsr_train.methods.adaptation import Adaptation, Level, Values
 from vsr_train.methods.adapter import AttentionAdapter, FeedForwardAdapter
 from vsr_train.methods.addition import Addition
 from vsr_train.methods.base import Method

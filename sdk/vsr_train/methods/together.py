@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from vsr_train.networks.conv import FrameConv
-from vsr_train.networks.hooks import Hooks
-from vsr_train.networks.llm_decoder import ForeignProjection
-from vsr_train.networks.sublayers import Projection, Sublayer
+from vsr_train.networks.hooks import ConvSite, Hooks, Site
 
 
 class Together(Hooks):
@@ -19,12 +16,12 @@ class Together(Hooks):
             frames = method.frames(frames)
         return frames
 
-    def kernel(self, kernel: Tensor, site: FrameConv) -> Tensor:
+    def kernel(self, kernel: Tensor, site: ConvSite) -> Tensor:
         for method in self._methods:
             kernel = method.kernel(kernel, site)
         return kernel
 
-    def conv(self, result: Tensor, site: FrameConv, kernel: Tensor, mask: Tensor) -> Tensor:
+    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
         for method in self._methods:
             result = method.conv(result, site, kernel, mask)
         return result
@@ -39,12 +36,12 @@ class Together(Hooks):
             steps, mask = method.sequence(steps, mask)
         return steps, mask
 
-    def projection(self, result: Tensor, site: Projection, steps: Tensor) -> Tensor:
+    def projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         for method in self._methods:
             result = method.projection(result, site, steps)
         return result
 
-    def sublayer(self, result: Tensor, site: Sublayer, steps: Tensor) -> Tensor:
+    def sublayer(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         for method in self._methods:
             result = method.sublayer(result, site, steps)
         return result
@@ -54,7 +51,7 @@ class Together(Hooks):
             rows, mask = method.language_input(rows, mask)
         return rows, mask
 
-    def language_projection(self, result: Tensor, site: ForeignProjection, steps: Tensor) -> Tensor:
+    def language_projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         for method in self._methods:
             result = method.language_projection(result, site, steps)
         return result

@@ -1,1 +1,1 @@
-"""The lip-reading network and its parts."""
+"""Crops in, log-probabilities out: the PyTorch modules."""

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from vsr_runtime.text_model import MASKED_SCORE, DecoderSpec
+from vsr_runtime.formats.manifest import DecoderSpec
+from vsr_runtime.inference.kv_cache import MASKED_SCORE
 from vsr_train.networks.config import AttentionDecoderConfig, BackEndConfig
 from vsr_train.networks.conformer import EPSILON
 from vsr_train.networks.hooks import NO_HOOKS, Hooks

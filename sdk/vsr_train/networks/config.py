@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vsr_runtime.lip_clip import CropSpec
-from vsr_runtime.manifest import Output
+from vsr_runtime.formats.manifest import Output
+from vsr_runtime.vision.lip_clip import CropSpec
 
 
 @dataclass(frozen=True)

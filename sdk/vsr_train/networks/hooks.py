@@ -1,13 +1,21 @@
 """The places where an adaptation method may change what the network computes."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from vsr_train.networks.conv import FrameConv
-    from vsr_train.networks.llm_decoder import ForeignProjection
-    from vsr_train.networks.sublayers import Projection, Sublayer
+
+class Site(Protocol):
+    """A layer that a method can adapt."""
+
+    name: str
+
+
+class ConvSite(Site, Protocol):
+    input_shape: tuple[int, int, int]
+    border: int
+
+    def response_to(self, padded_frame: Tensor, kernel: Tensor, mask: Tensor) -> Tensor: ...
 
 
 class Hooks:
@@ -17,11 +25,11 @@ class Hooks:
         """The normalised frames, (B, T, C, H, W)."""
         return frames
 
-    def kernel(self, kernel: Tensor, site: "FrameConv") -> Tensor:
+    def kernel(self, kernel: Tensor, site: ConvSite) -> Tensor:
         """A front-end convolution's weight."""
         return kernel
 
-    def conv(self, result: Tensor, site: "FrameConv", kernel: Tensor, mask: Tensor) -> Tensor:
+    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
         """A front-end convolution's result, (B*T, C, H, W)."""
         return result
 
@@ -33,11 +41,11 @@ class Hooks:
         """The back end's input, (B, T, D). Steps that are put in front are dropped again before the head."""
         return steps, mask
 
-    def projection(self, result: Tensor, site: "Projection", steps: Tensor) -> Tensor:
+    def projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         """An attention layer's queries, keys or values, and the steps that they came from."""
         return result
 
-    def sublayer(self, result: Tensor, site: "Sublayer", steps: Tensor) -> Tensor:
+    def sublayer(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         """What an attention or feed-forward layer adds, and its normalised input."""
         return result
 
@@ -45,7 +53,7 @@ class Hooks:
         """The projected frames that a language model reads, (B, N, D)."""
         return rows, mask
 
-    def language_projection(self, result: Tensor, site: "ForeignProjection", steps: Tensor) -> Tensor:
+    def language_projection(self, result: Tensor, site: Site, steps: Tensor) -> Tensor:
         """A language model's queries, keys or values, and the steps that they came from."""
         return result
 

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_runtime.encoding import SpeechClass
-from vsr_runtime.text_model import DecoderSpec
+from vsr_runtime.formats.manifest import DecoderSpec
+from vsr_runtime.inference.encoding import SpeechClass
 from vsr_train.networks.attention_decoder import AttentionDecoder
 from vsr_train.networks.config import AttentionDecoderConfig, NetworkConfig, ResNetConfig, StackedConfig
 from vsr_train.networks.conformer import Conformer

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_runtime.text_model import DecoderSpec
+from vsr_runtime.formats.manifest import DecoderSpec
 from vsr_train.networks.config import LanguageModelConfig
 from vsr_train.networks.hooks import Hooks
 from vsr_train.networks.text_decoder import Step, TextDecoder

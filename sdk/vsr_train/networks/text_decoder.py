@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.text_model import DecoderSpec, TextModel
+from vsr_runtime.formats.manifest import DecoderSpec
+from vsr_runtime.inference.kv_cache import TextModel
 from vsr_train.networks.hooks import Hooks
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from vsr_runtime.text_model import MASKED_SCORE
+from vsr_runtime.inference.kv_cache import MASKED_SCORE
 from vsr_train.networks.config import BackEndConfig
 from vsr_train.networks.hooks import Hooks
 from vsr_train.networks.sublayers import Attention, ChannelDropout, FeedForward

@@ -1,1 +1,1 @@
-"""Compares adaptation methods and the papers' baselines: methods x minutes x speakers x seeds."""
+"""Speakers and methods in, tables and plots of their error rates out."""

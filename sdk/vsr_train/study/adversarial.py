@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_train.batches import Batch
-from vsr_train.losses import real_frames
+from vsr_train.data.batches import Batch
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
-from vsr_train.objective import Objective
+from vsr_train.training.losses import real_frames
+from vsr_train.training.objective import Objective
 
 REVERSAL = 0.1
 

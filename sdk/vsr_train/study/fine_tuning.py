@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from vsr_train.adaptation import Adaptation, Values
+from vsr_train.methods.adaptation import Adaptation, Values
 from vsr_train.networks.lip_reader import LipReader, Result
 
 # The modules that each choice tunes, and its learning rate.

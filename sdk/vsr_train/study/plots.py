@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vsr_train.study.contenders import BASELINES
+from vsr_train.study.baselines import BASELINES
 from vsr_train.study.summary import Cell, Grid
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from vsr_runtime.atomic import write_file
+from vsr_runtime.formats.atomic import write_file
 
 
 @dataclass(frozen=True)

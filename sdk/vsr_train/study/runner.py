@@ -13,23 +13,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from vsr_runtime.atomic import check_file_target
 from vsr_runtime.errors import EnrolmentError, TrainingError
+from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.progress import OnProgress, Progress, quietly
-from vsr_train.backbone import Backbone
-from vsr_train.corpus import Corpus
-from vsr_train.footage import cached_footage, close_entries
-from vsr_train.judging import Judge
-from vsr_train.language import language_of
-from vsr_train.loading import load_takes
-from vsr_train.study.contenders import ADVERSARIAL, NEEDS_CORPUS, NONE, Contender, Contenders, canonical_name
+from vsr_train.backbones.backbone import Backbone
+from vsr_train.data.corpus import Corpus
+from vsr_train.data.footage import cached_footage, close_entries
+from vsr_train.data.loading import load_takes
+from vsr_train.data.takes import Take, seconds_of
+from vsr_train.enrolment.evaluator import Judge
+from vsr_train.enrolment.held_out_check import run_trial
+from vsr_train.enrolment.language import language_of
+from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Contender, Contenders, canonical_name
 from vsr_train.study.results import Result, Results, Run
 from vsr_train.study.speakers import Speaker
-from vsr_train.takes import Take, seconds_of
-from vsr_train.trial import run_trial
-from vsr_train.tuning import Tuner, TuningSettings
-from vsr_train.validation import adapted_reading, base_reading
+from vsr_train.training.validation import adapted_reading, base_reading
 
 FOLDS = 3
 _BYTES_PER_VALUE = 2

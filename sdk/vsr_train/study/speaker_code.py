@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_train.adaptation import Adaptation, Values
-from vsr_train.batches import Batch
+from vsr_train.data.batches import Batch
+from vsr_train.methods.adaptation import Adaptation, Values
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader, Result
-from vsr_train.objective import Objective
+from vsr_train.training.objective import Objective
 
 _LEARNING_RATE = 3.0
 

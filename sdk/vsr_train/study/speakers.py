@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from vsr_runtime.errors import LabelError
-from vsr_runtime.labels import LabelledClip, LeftOut, read_labels
-from vsr_train.corpus import Corpus
+from vsr_runtime.text.labels import LabelledClip, LeftOut, read_labels
+from vsr_train.data.corpus import Corpus
 
 
 @dataclass(frozen=True)

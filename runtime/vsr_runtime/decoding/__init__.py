@@ -1,0 +1,1 @@
+"""The network's outputs in, hypotheses and verified transcripts out."""

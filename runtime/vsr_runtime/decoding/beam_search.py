@@ -1,0 +1,78 @@
+"""CTC prefix beam search, held to a grammar or free."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats
+from vsr_runtime.decoding.prefix import Hypothesis, Prefix, SearchSpace
+from vsr_runtime.text.tokenizer import BLANK
+
+BEAM = 32
+# A language this small is searched in full. Its words may be ones that the network spells badly.
+_EXHAUSTIVE_UP_TO = 500
+# Without a grammar, each frame offers its likeliest tokens, down to this log-probability.
+_FREE_TOKENS, _FAINTEST = 10, -9.0
+_NEVER = -math.inf
+
+# Log-probabilities of a prefix's paths: those that end in a blank, those that end in its last token, and all.
+_Beam = dict[Prefix, tuple[float, float, float]]
+
+
+def beam_search(
+    log_probs: Floats, space: SearchSpace, beam: int = BEAM, whole: bool = True
+) -> list[Hypothesis]:
+    """Sentences, or unless `whole` their starts, likeliest first. Empty if the clip is too short for any."""
+    if space.graph and space.graph.prefixes <= _EXHAUSTIVE_UP_TO:
+        beam = max(beam, space.graph.prefixes)
+    kept: _Beam = {space.root(): (0.0, _NEVER, 0.0)}
+    for frames_left, frame in zip(range(len(log_probs) - 1, -1, -1), log_probs, strict=True):
+        offered = [] if space.graph else _likeliest(frame, space)
+        kept = _prune(_extend(kept, frame.tolist(), offered), frames_left if whole else None, beam)
+    found = [
+        Hypothesis(prefix.tokens(), total + prefix.final_bonus) for prefix, (_, _, total) in kept.items()
+    ]
+    return sorted(found, key=lambda hypothesis: -hypothesis.log_prob)
+
+
+def _likeliest(frame: Floats, space: SearchSpace) -> list[int]:
+    plausible = np.setdiff1d(np.flatnonzero(frame > _FAINTEST), space.speller.unspoken)
+    return list(plausible[frame[plausible].argsort()[-_FREE_TOKENS:]].tolist())
+
+
+def _extend(kept: _Beam, frame: list[float], offered: list[int]) -> _Beam:
+    extended: _Beam = {}
+    for prefix, (in_blank, _, total) in kept.items():
+        for longer in map(prefix.then, offered) if offered else prefix.allowed:
+            score = (in_blank if longer.last == prefix.last else total) + frame[longer.last]
+            extended[longer] = (_NEVER, score, score)
+    for prefix, (_, in_token, total) in kept.items():
+        in_blank, in_token = total + frame[BLANK], in_token + frame[prefix.last]
+        if prefix in extended:
+            in_token = _log_add(in_token, extended[prefix][1])
+        extended[prefix] = (in_blank, in_token, _log_add(in_blank, in_token))
+    return extended
+
+
+def _prune(extended: _Beam, frames_left: int | None, beam: int) -> _Beam:
+    """Keep the best, and the best at each distance from the end.
+
+    Prefixes that put off a doubtful word always look best, and would crowd out all that can still finish.
+    """
+    ranked = sorted(extended.items(), key=lambda item: item[1][2] + item[0].bonus, reverse=True)
+    if frames_left is None:
+        return dict(ranked[:beam])
+    kept: _Beam = {}
+    at_distance: dict[int, int] = defaultdict(int)
+    for prefix, scores in ranked:
+        distance = prefix.distance
+        if (at_distance[distance] < 2 or len(kept) < beam) and distance <= frames_left and scores[2] > _NEVER:
+            kept[prefix] = scores
+            at_distance[distance] += 1
+    return kept
+
+
+def _log_add(a: float, b: float) -> float:
+    high, low = (a, b) if a > b else (b, a)
+    return high if low < high - 30 or low == _NEVER else high + math.log1p(math.exp(low - high))

@@ -1,0 +1,54 @@
+"""From what the network made of a clip to a transcript."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from vsr_runtime.decoding.autoregressive_decoder import WritingDecoder
+from vsr_runtime.decoding.ctc_decoder import CtcDecoder
+from vsr_runtime.decoding.transcript import Guess
+from vsr_runtime.decoding.word_classifier import WordClassifier
+from vsr_runtime.formats.manifest import Output
+from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.tokenizer import Speller, Tokenizer
+
+_BEAMS = {"attention": 40, "llm": 4}
+
+
+class Decoder(Protocol):
+    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Guess:
+        """`start` and `end` are the clip's, in seconds."""
+
+    def evidence(self, encoding: Encoding) -> float:
+        """The log-probability of all that may be said, taken together."""
+
+    def leaning(self, habits: Mapping[str, int] | None) -> "Decoder":
+        """The same decoder for a user with these habits."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A decoder network's kind and tokens, and how widely to search with it."""
+
+    kind: str
+    speller: Speller
+    beam: int | None = None
+
+    @property
+    def width(self) -> int:
+        return self.beam or _BEAMS[self.kind]
+
+
+def decoder_for(
+    output: Output,
+    tokenizer: Tokenizer,
+    grammar: Grammar | None,
+    writer: Writer | None = None,
+    habits: Mapping[str, int] | None = None,
+) -> Decoder:
+    if output == "class":
+        return WordClassifier(tokenizer, grammar)
+    if writer is None:
+        return CtcDecoder(tokenizer, grammar).leaning(habits)
+    return WritingDecoder(tokenizer, grammar, writer.speller, writer.kind, writer.width).leaning(habits)

@@ -1,0 +1,84 @@
+"""A grammar as the search sees it: which token may follow which."""
+
+import copy
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from vsr_runtime.errors import GrammarError, LabelError
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.tokenizer import Speller
+
+# The tokens left of a word, and the grammar state after it.
+_Partial = tuple[tuple[int, ...], int]
+
+
+class TokenGraph:
+    """Read-only once built, so threads share it. Each search grows its own tree of prefixes from `root`."""
+
+    def __init__(self, grammar: Grammar, tokenizer: Speller) -> None:
+        self.grammar, self._looped = grammar, False
+        try:
+            spelled = {word: tuple(tokenizer.encode_word(word)) for word in grammar.words}
+        except LabelError as error:
+            raise GrammarError(str(error)) from error
+        self._arcs = [[(spelled[word], to) for word, to in arcs] for arcs in grammar.arcs]
+        self._distance = [0] * len(self._arcs)
+        prefixes = [0] * len(self._arcs)
+        for state in [*range(len(self._arcs) - 1, Grammar.END, -1), Grammar.START]:
+            spoken = [len(tokens) + self._distance[to] for tokens, to in self._arcs[state]]
+            self._distance[state] = min(spoken + [self._distance[to] for to in grammar.skips[state]])
+            onward = [len(tokens) + prefixes[to] for tokens, to in self._arcs[state]]
+            prefixes[state] = min(sum(onward + [prefixes[to] for to in grammar.skips[state]]), sys.maxsize)
+        self.prefixes = 1 + prefixes[Grammar.START]
+        """At most this many token sequences begin a sentence."""
+
+    def looped(self) -> "TokenGraph":
+        """The same, where any number of sentences may follow each other."""
+        graph = copy.copy(self)
+        graph._looped, graph.prefixes = True, sys.maxsize
+        return graph
+
+    def root(self) -> "Position":
+        return Position(self, frozenset({((), Grammar.START)}), {})
+
+    def distance(self, partials: Iterable[_Partial]) -> int:
+        return min(len(tokens) + self._distance[state] for tokens, state in partials)
+
+    def next_words(self, partials: frozenset[_Partial]) -> list[_Partial]:
+        between_words = self.grammar.reachable(state for tokens, state in partials if not tokens)
+        if self._looped and Grammar.END in between_words:
+            between_words |= self.grammar.reachable([Grammar.START])
+        return [arc for gap in between_words for arc in self._arcs[gap]]
+
+    def successors(self, partials: frozenset[_Partial]) -> dict[int, frozenset[_Partial]]:
+        following: dict[int, set[_Partial]] = defaultdict(set)
+        for tokens, state in [*partials, *self.next_words(partials)]:
+            if tokens:
+                following[tokens[0]].add((tokens[1:], state))
+        return {token: frozenset(following[token]) for token in sorted(following)}
+
+
+class Position:
+    """Everywhere in the grammar that one token sequence can lead."""
+
+    def __init__(
+        self, graph: TokenGraph, partials: frozenset[_Partial], known: dict[frozenset[_Partial], "Position"]
+    ) -> None:
+        self._graph, self._partials, self._known = graph, partials, known
+        self.distance = graph.distance(partials)
+        """The fewest tokens to the end of a sentence."""
+
+    @cached_property
+    def following(self) -> dict[int, "Position"]:
+        successors = self._graph.successors(self._partials)
+        for partials in successors.values():
+            if partials not in self._known:
+                self._known[partials] = Position(self._graph, partials, self._known)
+        return {token: self._known[partials] for token, partials in successors.items()}
+
+    @cached_property
+    def choices(self) -> int:
+        """How many words can start here."""
+        return len({tokens for tokens, _ in self._graph.next_words(self._partials)})

@@ -1,0 +1,1 @@
+"""Transcripts and true texts in, error rates and reliabilities out."""

@@ -1,0 +1,138 @@
+"""An engine folder's description of itself."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from vsr_runtime.errors import EngineError
+from vsr_runtime.formats.calibration import Calibrations
+from vsr_runtime.formats.headers import BackboneId, Format
+from vsr_runtime.vision.lip_clip import CropSpec
+
+
+@dataclass(frozen=True)
+class DecoderSpec:
+    kind: Literal["attention", "llm"]
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+    """The tokens that it reads before the text. A language model reads the clip between the two."""
+    end: int
+    cache: tuple[int, int, int]
+    """Each token's keys and values: twice the layers, the heads, and a head's width."""
+    max_positions: int | None = None
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One per-user tensor. Its name starts with its method's: `pad.stem`."""
+
+    name: str
+    shape: tuple[int, ...]
+    padded_axis: int | None = None
+    """A prompt may be shorter along this axis. The rest is filled with zeros."""
+    masked: bool = False
+    """Zeros are not neutral here, so the graph also takes `mask_name`: ones where axis 0 is filled."""
+
+    @property
+    def mask_name(self) -> str:
+        return f"{self.name}.mask"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def holds(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == len(self.shape) and all(
+            0 < size <= room if axis == self.padded_axis else size == room
+            for axis, (size, room) in enumerate(zip(shape, self.shape, strict=True))
+        )
+
+
+BUILT_IN_ENGINES = Path(__file__).parents[1] / "engines"
+DEFAULT_MODEL = "grid-tiny-1"
+MANIFEST_FILE = "manifest.json"
+GRAPH_FILE = "model.onnx"
+CARD_FILE = "MODEL_CARD.md"
+DECODER_FILE = "decoder.onnx"
+WEIGHTS_SUFFIX = ".weights"
+SUBWORDS_FILE = "tokenizer.model"
+LLM_TOKENIZER_FILE = "tokenizer.json"
+CROPS_INPUT, LENGTH_INPUT, OUTPUT = "crops", "length", "log_probs"
+CONTEXT_OUTPUTS = ("context", "context_used")
+STEP_INPUTS = ("tokens", "positions", "blocked", "past")
+CLIP_INPUTS = (CROPS_INPUT, LENGTH_INPUT, *CONTEXT_OUTPUTS, *STEP_INPUTS)
+"""Every input that is no slot."""
+DECODER_OUTPUTS = ("next_token", "present")
+Precision = Literal["fp32", "fp16", "int8"]
+Output = Literal["ctc", "class"]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    backbone: BackboneId
+    backbone_folder: str | None
+    """Where the backbone lay at export, relative to the engine. None for a built-in one."""
+    crop: CropSpec
+    output: Output
+    tokens: tuple[str, ...]
+    grammar: str | None
+    method: str
+    slots: tuple[Slot, ...]
+    precision: Precision
+    graph_sha256: str
+    decoder: DecoderSpec | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each further file."""
+    confidence: Calibrations = field(default_factory=dict)
+
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        return (GRAPH_FILE, DECODER_FILE) if self.decoder else (GRAPH_FILE,)
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return {**self.files, GRAPH_FILE: self.graph_sha256}
+
+
+def cpu_form(graph: str) -> str:
+    """An INT8 engine has each graph twice, as a processor and TensorRT want different forms."""
+    return graph.removesuffix(".onnx") + ".cpu.onnx"
+
+
+FORMAT = Format("engine", 1, Manifest, EngineError)
+
+
+def find_engine(engine: str | os.PathLike[str] | None) -> Path:
+    """A built-in name always means the built-in engine. Write `./name` for a folder of that name."""
+    engine = DEFAULT_MODEL if engine is None else engine
+    if not isinstance(engine, str | os.PathLike):
+        raise EngineError(f"an engine is a folder or a built-in name, not {type(engine).__name__}.")
+    built_in = sorted(folder.name for folder in BUILT_IN_ENGINES.iterdir())
+    folder = BUILT_IN_ENGINES / engine if engine in built_in else Path(engine)
+    if not os.path.isfile(folder / MANIFEST_FILE):  # noqa: PTH113 (Path.is_file raises on a bad name)
+        raise EngineError(
+            f"{engine}: there is no engine here. Name a folder that `vsr-sdk export` wrote, "
+            f"or a built-in engine: {', '.join(built_in)}."
+        )
+    return folder
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return FORMAT.parse(read_engine_file(folder, MANIFEST_FILE), folder)
+
+
+def built_in_confidence(backbone: BackboneId) -> Calibrations:
+    """The calibration of the built-in engine of this backbone, if there is one."""
+    for manifest in map(read_manifest, sorted(BUILT_IN_ENGINES.iterdir())):
+        if manifest.backbone.fingerprint == backbone.fingerprint:
+            return manifest.confidence
+    return {}
+
+
+def read_engine_file(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except OSError as error:
+        raise FORMAT.damaged(folder, f"{name}: {error.strerror}") from error

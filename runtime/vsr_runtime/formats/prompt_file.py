@@ -1,0 +1,202 @@
+"""One user's `.npz`: their tensors in float16, their phrases, and how the enrolment scored. No pictures."""
+
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from vsr_runtime.arrays import Floats
+from vsr_runtime.errors import PromptError
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.calibration import Calibrations
+from vsr_runtime.formats.headers import BackboneId, Format
+from vsr_runtime.formats.manifest import Slot
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.formats.templates import TemplateIndex, Templates
+from vsr_runtime.limits import MAX_PROMPT_BYTES
+
+_HEADER = "header"
+_TEMPLATE_ARRAYS = ("templates.projection", "templates.frames")
+_MAX_TENSORS = 10_000
+_SHORTEST_NPY_HEADER = 12
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    clips: int
+    seconds: float
+    held_out: int
+    """How many of the clips the scores come from. They were scored before they joined the training."""
+    before: Score
+    after: Score
+
+
+@dataclass(frozen=True)
+class PromptHeader:
+    backbone: BackboneId
+    method: str
+    tensors: tuple[str, ...]
+    enrolment: Enrolment
+    phrases: tuple[str, ...] = ()
+    grammar: str | None = None
+    """With `phrases`, what this user may say. If neither is given, the engine's default holds."""
+    habits: dict[Annotated[str, Field(max_length=200)], Annotated[int, Field(gt=0, lt=2**53)]] | None = None
+    """How often the user says each word, and each run of two or three."""
+    confidence: Calibrations | None = None
+    """It replaces the engine's."""
+    templates: TemplateIndex | None = None
+
+
+FORMAT = Format("prompt", 1, PromptHeader, PromptError)
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    header: PromptHeader
+    tensors: Mapping[str, Floats]
+    source: str = "the prompt"
+    templates: Templates | None = None
+
+    def to_bytes(self) -> bytes:
+        own = (self.templates.projection, self.templates.frames) if self.templates else ()
+        tensors = {**self.tensors, **dict(zip(_TEMPLATE_ARRAYS, own, strict=False))}
+        arrays: dict[str, Any] = {name: tensor.astype(np.float16) for name, tensor in tensors.items()}
+        arrays[_HEADER] = np.frombuffer(FORMAT.dump(self.header), np.uint8)
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, array in arrays.items():
+                entry = zipfile.ZipInfo(f"{name}.npy")
+                # Tensors barely shrink, and unpacking them would double the time to change user.
+                entry.compress_type = zipfile.ZIP_DEFLATED if name == _HEADER else zipfile.ZIP_STORED
+                with archive.open(entry, "w") as file:
+                    np.save(file, array)
+        return buffer.getvalue()
+
+    def save(self, path: Path, force: bool = False) -> None:
+        write_file(path, self.to_bytes(), force)
+
+    def graph_inputs(self, backbone: BackboneId, slots: Sequence[Slot]) -> dict[str, Floats]:
+        """The tensors, checked against an engine's slots and padded to them."""
+        if self.header.backbone.fingerprint != backbone.fingerprint:
+            raise PromptError(
+                f"{self.source}: the prompt was made for the backbone {self.header.backbone}, and the engine "
+                f"comes from {backbone}. Use that backbone's engine, or enrol again."
+            )
+        by_name = {slot.name: slot for slot in slots}
+        for name, tensor in self.tensors.items():
+            if name not in by_name:
+                raise PromptError(
+                    f"{self.source}: the engine has no slot for {name}. "
+                    f"Export one with `vsr-sdk export --method {self.header.method}`."
+                )
+            if not by_name[name].holds(tensor.shape):
+                raise PromptError(
+                    f"{self.source}: {name} has shape {tensor.shape}, and the engine's slot has "
+                    f"{by_name[name].shape}. Enrol again, or export with `--method {self.header.method}`."
+                )
+        return fill_slots(slots, self.tensors)
+
+
+def fill_slots(slots: Sequence[Slot], tensors: Mapping[str, Floats]) -> dict[str, Floats]:
+    """With no tensors, these inputs give exactly the base model."""
+    inputs: dict[str, Floats] = {}
+    for slot in slots:
+        inputs[slot.name] = np.zeros(slot.shape, np.float32)
+        tensor = tensors.get(slot.name)
+        if tensor is not None:
+            inputs[slot.name][tuple(map(slice, tensor.shape))] = tensor
+        if slot.masked:
+            filled = 0 if tensor is None else len(tensor)
+            inputs[slot.mask_name] = (np.arange(slot.shape[0]) < filled).astype(np.float32)
+    return inputs
+
+
+def load_prompt(source: str | os.PathLike[str] | bytes) -> Prompt:
+    name = "the prompt's bytes" if isinstance(source, bytes) else str(source)
+    arrays = _read_arrays(source if isinstance(source, bytes) else _read_file(Path(source)), name)
+    if _HEADER not in arrays:
+        raise PromptError(f"{name}: this is not a vsr-sdk prompt. Make one with `vsr-sdk enroll`.")
+    header = FORMAT.parse(arrays.pop(_HEADER).tobytes(), name)
+    if odd := sorted({*header.tensors, *(_TEMPLATE_ARRAYS if header.templates else ())} ^ set(arrays)):
+        raise FORMAT.damaged(
+            name, f"the tensor {odd[0]} is {'unexpected' if odd[0] in arrays else 'missing'}"
+        )
+    for key, tensor in arrays.items():
+        if tensor.dtype != np.float16:
+            raise FORMAT.damaged(name, f"{key} is {tensor.dtype}, not float16")
+        if not np.isfinite(tensor).all():
+            raise FORMAT.damaged(name, f"{key} holds NaN or infinite values")
+    templates = _templates(header, arrays, name)
+    return Prompt(header, {key: arrays[key] for key in header.tensors}, name, templates)
+
+
+def _templates(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -> Templates | None:
+    if (index := header.templates) is None:
+        return None
+    projection, frames = (arrays[key].astype(np.float32) for key in _TEMPLATE_ARRAYS)
+    width = frames.shape[-1] if frames.ndim else 0
+    shapes = ((1 + len(index.tokens), width), (sum(index.lengths), width))
+    counted = 0 < len(index.phrases) == len(index.lengths) and max(index.phrases) < len(header.phrases)
+    bounded = counted and len(index.lengths) * max(index.lengths) * width * 4 <= MAX_PROMPT_BYTES
+    if not (bounded and index.tokens and (projection.shape, frames.shape) == shapes):
+        raise FORMAT.damaged(name, "its templates do not fit its phrases")
+    return Templates(index, projection, frames)
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size > MAX_PROMPT_BYTES or not path.is_file():
+                raise _too_large(str(path))
+            return file.read()
+    except OSError as error:
+        raise PromptError(f"{path}: cannot open the prompt ({error.strerror}). Check the path.") from error
+
+
+def _read_arrays(data: bytes, name: str) -> dict[str, np.ndarray]:
+    if not data.startswith(b"PK"):
+        cause = "the file is empty" if not data else "this is not a vsr-sdk prompt"
+        raise PromptError(f"{name}: {cause}. Make a prompt with `vsr-sdk enroll`.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = archive.infolist()
+            if len(members) > _MAX_TENSORS or sum(member.file_size for member in members) > MAX_PROMPT_BYTES:
+                raise _too_large(name)
+            return {member.filename.removesuffix(".npy"): _array(archive.read(member)) for member in members}
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        MemoryError,
+    ) as error:
+        raise FORMAT.damaged(name, "it is truncated or corrupt") from error
+
+
+def _array(data: bytes) -> np.ndarray:
+    # NumPy takes longer over an array's header than over its numbers, and every user's headers are the same.
+    start = data.index(b"\n", _SHORTEST_NPY_HEADER) + 1
+    shape, by_columns, kind = _npy_header(data[:start])
+    return np.frombuffer(data, kind, offset=start).reshape(shape, order="F" if by_columns else "C")
+
+
+@lru_cache(maxsize=256)
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    file = io.BytesIO(header)
+    if np.lib.format.read_magic(file) != (1, 0):
+        raise ValueError("not the .npy version that NumPy writes for plain arrays")
+    return np.lib.format.read_array_header_1_0(file)
+
+
+def _too_large(name: str) -> PromptError:
+    return PromptError(f"{name}: this is no prompt file within the limit of {MAX_PROMPT_BYTES >> 20} MB.")

@@ -1,0 +1,1 @@
+"""Crops and a user's tensors in, the network's outputs out."""

@@ -1,0 +1,57 @@
+"""Compares two ways of running one engine, on an input that needs no video."""
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats, Pixels
+from vsr_runtime.formats.manifest import Manifest, Slot
+from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.graphs import Graphs
+from vsr_runtime.inference.kv_cache import TextTree
+
+# Rounding differs between devices, and more so the coarser it is. A wrong result differs by about one.
+TOLERANCES = {"fp32": 0.02, "fp16": 0.05, "int8": 0.2}
+_FRAMES = 41
+
+
+def moving_pattern(frames: int, shape: tuple[int, ...]) -> Pixels:
+    """A dark patch that opens and shuts, as smooth as a picture of a mouth."""
+    down, across = np.meshgrid(*(np.linspace(-1, 1, size) for size in shape[:2]), indexing="ij")
+    opening = 0.14 + 0.1 * np.sin(np.arange(frames) / 1.7)[:, None, None]
+    grey = (
+        150
+        + 20 * np.sin(5 * across + 3 * down)
+        - 110 * np.exp(-((across / 0.45) ** 2) - (down / opening) ** 2)
+    )
+    pixels = grey.astype(np.uint8)
+    return pixels if len(shape) == 2 else np.repeat(pixels[..., None], shape[2], axis=3)
+
+
+def random_tensors(slots: tuple[Slot, ...] | list[Slot], strength: float, seed: int = 0) -> dict[str, Floats]:
+    """At a strength of one, a matrix among them keeps the size of what it multiplies."""
+    rng = np.random.default_rng(seed)
+    return {
+        slot.name: rng.normal(
+            0, strength / np.sqrt(max(slot.size / slot.shape[0], slot.shape[0])), slot.shape
+        )
+        for slot in slots
+    }
+
+
+def difference(one: Graphs, other: Graphs, manifest: Manifest) -> float:
+    """In log-probabilities, as a share of their spread. A second run and a second user are part of it."""
+    crops, worst = moving_pattern(_FRAMES, manifest.crop.shape), [0.0]
+    for tensors in ({}, random_tensors(manifest.slots, 0.5)):
+        prompt = fill_slots(manifest.slots, tensors)
+        for ours, theirs in zip(*(_outputs(graphs, crops, prompt) for graphs in (one, other)), strict=True):
+            worst.append(np.sqrt(np.mean((ours - theirs) ** 2)) / (theirs.std() + 1e-6))
+    return float(np.max(worst))
+
+
+def _outputs(graphs: Graphs, crops: Pixels, prompt: dict[str, Floats]) -> list[Floats]:
+    encoding = graphs.encode(crops, prompt)
+    if encoding.text_model is None:
+        return [encoding.log_probs]
+    tree = TextTree(encoding.text_model)
+    first = tree.log_probs
+    tree.extend([0, 0], [1, 2])
+    return [encoding.log_probs, first, tree.log_probs]

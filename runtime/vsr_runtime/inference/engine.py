@@ -1,0 +1,63 @@
+"""A compiled backbone, started on a backend. It knows no user: prompts arrive with each call."""
+
+import os
+from pathlib import Path
+
+from vsr_runtime.formats.digest import sha256_of
+from vsr_runtime.formats.manifest import (
+    CLIP_INPUTS,
+    CROPS_INPUT,
+    FORMAT,
+    GRAPH_FILE,
+    LLM_TOKENIZER_FILE,
+    SUBWORDS_FILE,
+    WEIGHTS_SUFFIX,
+    Manifest,
+    find_engine,
+    read_engine_file,
+    read_manifest,
+)
+from vsr_runtime.inference.backends.choice import start
+from vsr_runtime.text.llm_tokenizer import LlmTokenizer
+from vsr_runtime.text.tokenizer import Speller, open_tokenizer
+
+_LARGE_BYTES = 30_000_000
+
+
+def checked_manifest(folder: Path) -> Manifest:
+    """Raises unless every file that it lists is whole."""
+    manifest = read_manifest(folder)
+    if unlisted := [name for name in manifest.graphs if name not in manifest.checksums]:
+        raise FORMAT.damaged(folder, f"the manifest does not list {unlisted[0]}")
+    for name, checksum in manifest.checksums.items():
+        try:
+            whole = Path(name).name == name and sha256_of(folder / name) == checksum
+        except OSError as error:
+            raise FORMAT.damaged(folder, f"{name}: {error.strerror}") from error
+        if not whole:
+            raise FORMAT.damaged(folder, f"{name} is truncated or belongs to another engine")
+    return manifest
+
+
+class Engine:
+    def __init__(self, engine: str | os.PathLike[str] | None = None, backend: str = "auto") -> None:
+        self.folder = find_engine(engine)
+        self.manifest = manifest = checked_manifest(self.folder)
+        subwords = read_engine_file(self.folder, SUBWORDS_FILE) if SUBWORDS_FILE in manifest.files else None
+        self.tokenizer = open_tokenizer(manifest.tokens, subwords)
+        self.speller: Speller = self.tokenizer
+        if manifest.decoder and manifest.decoder.kind == "llm":
+            self.speller = LlmTokenizer(read_engine_file(self.folder, LLM_TOKENIZER_FILE))
+        self.graphs = start(self.folder, manifest, backend)
+        shapes = self.graphs.input_shapes
+        declared = {slot.name: slot.shape for slot in manifest.slots}
+        declared |= {slot.mask_name: slot.shape[:1] for slot in manifest.slots if slot.masked}
+        slots = {name: shape for name, shape in shapes.items() if name not in CLIP_INPUTS}
+        if shapes[CROPS_INPUT][2:] != manifest.crop.shape or slots != declared:
+            raise FORMAT.damaged(self.folder, "the manifest does not describe the graph's inputs")
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a processor would fall behind a camera if it ran the network a few times a second."""
+        graph = self.folder / GRAPH_FILE
+        return graph.stat().st_size > _LARGE_BYTES or GRAPH_FILE + WEIGHTS_SUFFIX in self.manifest.files

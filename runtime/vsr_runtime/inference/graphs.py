@@ -1,0 +1,56 @@
+"""An engine's graphs on one backend: the encoder, and any decoder."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats, Pixels
+from vsr_runtime.formats.manifest import CONTEXT_OUTPUTS, CROPS_INPUT, LENGTH_INPUT, STEP_INPUTS, DecoderSpec
+from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS, PAST_TOKENS, bucket_for, padded
+from vsr_runtime.inference.backends.session import Session, Shapes
+from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.inference.kv_cache import MASKED_SCORE, TextModel
+
+Inputs = Mapping[str, Floats]
+
+
+class Graphs:
+    def __init__(self, backend: str, sessions: Sequence[Session], decoder: DecoderSpec | None) -> None:
+        self.backend, self._sessions, self._spec = backend, sessions, decoder
+
+    @property
+    def input_shapes(self) -> Shapes:
+        return {name: shape for session in self._sessions for name, shape in session.input_shapes.items()}
+
+    def encode(self, crops: Pixels, prompt: Inputs, length: int | None = None) -> Encoding:
+        """crops: (T, H, W). Those past `length` are padding, and change nothing."""
+        encoder, length = self._sessions[0], len(crops) if length is None else length
+        if encoder.wants_buckets:
+            crops = padded(crops, 0, bucket_for(len(crops), FRAMES))
+        inputs = {CROPS_INPUT: crops[None], LENGTH_INPUT: np.array([length], np.int32)}
+        log_probs, *shown = (output[0] for output in encoder.run(inputs, prompt))
+        if self._spec is None:
+            return Encoding(log_probs[:length])
+        step = partial(self._step, dict(zip(CONTEXT_OUTPUTS, shown, strict=True)), prompt)
+        return Encoding(log_probs[:length], TextModel(self._spec, np.flatnonzero(shown[1]).tolist(), step))
+
+    def _step(
+        self,
+        clip: Inputs,
+        prompt: Inputs,
+        tokens: np.ndarray,
+        positions: np.ndarray,
+        blocked: Floats,
+        past: Floats,
+    ) -> tuple[Floats, Floats]:
+        decoder, new, old = self._sessions[1], len(tokens), past.shape[2]
+        if decoder.wants_buckets:
+            rows, earlier = bucket_for(new, NEW_TOKENS), bucket_for(old, PAST_TOKENS)
+            wider = np.full((rows, earlier + rows), MASKED_SCORE, np.float32)
+            wider[:new, :old], wider[:new, earlier : earlier + new] = blocked[:, :old], blocked[:, old:]
+            tokens, positions = padded(tokens, 0, rows), padded(positions, 0, rows)
+            blocked, past = wider, padded(past, 2, earlier)
+        inputs = dict(zip(STEP_INPUTS, (tokens, positions, blocked, past), strict=True))
+        next_token, present = decoder.run({**clip, **inputs}, prompt)
+        return next_token[:new], present[:, :, :new]

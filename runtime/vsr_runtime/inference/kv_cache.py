@@ -1,0 +1,72 @@
+"""A decoder network that has been shown one clip, and the keys and values of the texts that it has read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats
+from vsr_runtime.formats.manifest import DecoderSpec
+
+# Far enough below any real score to vanish in the softmax, and still finite in float16.
+MASKED_SCORE = -1e4
+
+
+@dataclass(frozen=True)
+class TextModel:
+    spec: DecoderSpec
+    rows: Sequence[int]
+    """The rows of the clip's context that are no padding."""
+    step: Callable[[np.ndarray, np.ndarray, Floats, Floats], tuple[Floats, Floats]]
+    """Takes N tokens, their positions, what they may not see (N, P + N), and P tokens' keys and values.
+
+    Gives log-probabilities (N, V), and the N tokens' keys and values. Token -1 - i is row i of the clip.
+    """
+
+    @property
+    def opening(self) -> list[int]:
+        rows = self.rows if self.spec.kind == "llm" else ()
+        return [*self.spec.before, *(-1 - row for row in rows), *self.spec.after]
+
+
+class TextTree:
+    """Texts that grow a token at a time.
+
+    They share one cache, in which each sees its own ancestors. So a beam's common past is stored once and
+    never reordered, and the beam runs as one sequence.
+    """
+
+    def __init__(self, model: TextModel) -> None:
+        self._model, opening = model, model.opening
+        layers, heads, width = model.spec.cache
+        # One entry that nobody sees, as not every backend takes an empty tensor.
+        self._past = np.zeros((layers, heads, 1, width), np.float32)
+        self._seen = np.zeros((0, 1), bool)
+        self._read(
+            opening, np.arange(len(opening)), np.zeros((len(opening), 1), bool), np.tri(len(opening)) > 0
+        )
+        self._seen, self._length = self._seen[-1:], len(opening)
+        self.log_probs: Floats = self.log_probs[-1:]
+        """(texts, V): what comes next in each text."""
+
+    @property
+    def room(self) -> float:
+        """How many more tokens the model can read."""
+        return (self._model.spec.max_positions or np.inf) - self._length
+
+    def extend(self, parents: Sequence[int], tokens: Sequence[int]) -> None:
+        """The new texts replace the old."""
+        seen = self._seen[parents]
+        alive = seen.any(axis=0)
+        if not alive.all():
+            self._past, seen = self._past.compress(alive, axis=2), seen[:, alive]
+        self._read(tokens, np.full(len(tokens), self._length), seen, np.eye(len(tokens), dtype=bool))
+        self._length += 1
+
+    def _read(self, tokens: Sequence[int], positions: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
+        self._seen = np.hstack([old, new])
+        blocked = np.where(self._seen, np.float32(0), np.float32(MASKED_SCORE))
+        self.log_probs, present = self._model.step(
+            np.array(tokens, np.int32), positions.astype(np.int32), blocked, self._past
+        )
+        self._past = np.concatenate([self._past, present], axis=2)

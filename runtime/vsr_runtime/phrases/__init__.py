@@ -1,0 +1,1 @@
+"""The network's features in, the nearest of a user's own phrases out."""

@@ -1,0 +1,1 @@
+"""Mouth crops in, utterances and events out, for cameras and files alike."""

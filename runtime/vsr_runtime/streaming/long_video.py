@@ -1,0 +1,54 @@
+"""Reads a recording of any length, split as a stream would split it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from vsr_runtime.decoding.transcript import Transcript, Update, joined
+from vsr_runtime.limits import FPS
+from vsr_runtime.streaming.clip_reader import ClipReader
+from vsr_runtime.streaming.endpointer import WINDOW, Pace, Splitter
+from vsr_runtime.streaming.stream_state import Listener
+from vsr_runtime.vision.gaps import bridge_gaps, error_of
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
+from vsr_runtime.vision.lip_crop import Look
+from vsr_runtime.vision.mouth_check import Problem
+
+_LONGEST_COMMAND = 8 * FPS
+_UNHURRIED = Pace(partials=False, thrifty=True)
+
+
+def read_looks(reader: ClipReader, looks: Iterator[Look], spec: CropSpec) -> Transcript:
+    """A short clip is one utterance, so a gap in it is an error. In a long one it is an event."""
+    opening = list(islice(looks, _in_one_piece(reader) + 1))
+    if len(opening) <= _in_one_piece(reader):
+        return read_lips(reader, bridge_gaps(opening, spec))
+    return joined(
+        list(updates_in(chain(opening, looks), Listener(reader, spec, _UNHURRIED))), reader.calibrated
+    )
+
+
+def read_lips(reader: ClipReader, clip: LipClip) -> Transcript:
+    if len(clip) <= _in_one_piece(reader):
+        finals = reader.utterances(clip)
+        return Transcript(**finals[0].values()) if len(finals) == 1 else joined(finals, reader.calibrated)
+    splitter, finals = Splitter(reader, clip.spec, _UNHURRIED, clip.start, after_gap=False), []
+    for crop in clip.crops:
+        splitter.push(crop)
+        finals += splitter.advance()
+    return joined(finals + splitter.finish(), reader.calibrated)
+
+
+def updates_in(looks: Iterable[Look], listener: Listener) -> Iterator[Update]:
+    """Raises at the end if the mouth could never be read."""
+    problems: Counter[Problem | None] = Counter()
+    for tick, look in enumerate(looks):
+        problems[look.problem] += 1
+        yield from listener.push(tick / FPS, look) + listener.advance()
+    yield from listener.stop()
+    if problems[None] < min(FPS, problems.total() / 3):
+        raise error_of(list(problems.elements()), " throughout")
+
+
+def _in_one_piece(reader: ClipReader) -> int:
+    return _LONGEST_COMMAND if reader.vocabulary.is_closed else WINDOW

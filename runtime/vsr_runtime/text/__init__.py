@@ -1,0 +1,1 @@
+"""Files and written text in; spoken words, labels, tokens and grammars out."""

@@ -1,0 +1,1 @@
+"""Video or frames in, aligned mouth crops out."""

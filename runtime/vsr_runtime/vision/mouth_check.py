@@ -1,0 +1,75 @@
+"""Whether a tracked mouth can be read. The mesh follows a face whatever hides its lips."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import cv2
+import numpy as np
+
+from vsr_runtime.arrays import Floats, Pixels
+
+MIN_EYE_DISTANCE = 14
+_DARKEST_MEAN = 12
+_DIM_MEAN = 30
+# Bare mouths measure at least 0.2 and 1.6; flat covers under 0.05, and lined ones about 1.
+_WEAKEST_SEAM = 0.06
+_WEAKEST_SEAM_OVER_TEXTURE = 1.3
+# Sample positions in half mouth widths: across from the middle, and down from the line between the lips.
+_ACROSS = np.linspace(-1.5, 1.5, 31, dtype=np.float32)
+_DOWN = np.linspace(-0.75, 0.75, 25, dtype=np.float32)[:, None]
+_ON_LIPS, _BESIDE_LIPS = np.abs(_ACROSS) < 0.85, np.abs(_ACROSS) > 1.25
+
+
+class Problem(Enum):
+    """Each value is the cause, then the remedy."""
+
+    NO_FACE = "the face is lost", "Keep the whole face in view, and turned to the camera."
+    NO_LIGHT = "the face is lost", "The picture is too dark: add light from the front."
+    NO_FRAMES = "frames are missing", "Record at a steady 15 fps or more."
+    OUT_OF_FRAME = "the mouth is out of frame", "Keep the whole face in view."
+    TOO_SMALL = "the face is too small to read", "Move closer, or record at a higher resolution."
+    TOO_DARK = "the mouth is too dark to read", "Add light from the front."
+    COVERED = "the mouth is covered", "Keep hands, masks and microphones away, and the picture clear."
+
+
+@dataclass(frozen=True)
+class MouthCrop:
+    pixels: Pixels
+    lips: Floats  # (40, 2), in crop pixels
+    eye_distance: float  # in picture pixels
+    in_frame: bool
+
+
+def find_problem(mouth: MouthCrop) -> Problem | None:
+    if not mouth.in_frame:
+        return Problem.OUT_OF_FRAME
+    if mouth.eye_distance < MIN_EYE_DISTANCE:
+        return Problem.TOO_SMALL
+    brightness = mouth.pixels.mean()
+    if brightness < _DARKEST_MEAN:
+        return Problem.TOO_DARK
+    seam, texture = seam_contrast(mouth.pixels, mouth.lips)
+    if seam < max(_WEAKEST_SEAM, _WEAKEST_SEAM_OVER_TEXTURE * texture):
+        return Problem.TOO_DARK if brightness < _DIM_MEAN else Problem.COVERED
+    return None
+
+
+def seam_contrast(crop: Pixels, lips: Floats) -> tuple[float, float]:
+    """How strongly lines run between the mouth's corners, and how strongly beside them.
+
+    Lips of any colour, open or shut, show a dark line that ends at the corners. A cover shows none,
+    or, like fingers and pleats, lines that run on. Both figures are shares of the crop's brightness.
+    """
+    gray = (crop if crop.ndim == 2 else cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)).astype(np.float32)
+    middle, half = (lips[0, 0] + lips[10, 0]) / 2, max((lips[10, 0] - lips[0, 0]) / 2, 1)
+    x = middle + half * _ACROSS
+    between = (lips[20:31] + lips[[20, *range(39, 29, -1)]]) / 2
+    y = np.interp(x, between[:, 0], between[:, 1]).astype(np.float32) + half * _DOWN
+    straightened = cv2.remap(
+        gray, np.tile(x, (len(y), 1)), y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
+    smooth = cv2.blur(straightened, (5, 1))
+    from_above, from_below = np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1]
+    valleys = (np.minimum(from_above, from_below) - smooth)[6:-6].max(axis=0) / (gray.mean() + 1)
+    beside = valleys[_BESIDE_LIPS].reshape(2, -1).mean(axis=1).min()
+    return float(np.sort(valleys[_ON_LIPS])[_ON_LIPS.sum() // 2]), float(beside)

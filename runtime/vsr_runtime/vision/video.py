@@ -1,0 +1,134 @@
+"""Video files in, upright RGB pictures at 25 fps out, one at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import dropwhile, takewhile
+from pathlib import Path
+from typing import IO, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from vsr_runtime.arrays import Pixels
+from vsr_runtime.errors import VideoError
+from vsr_runtime.limits import FPS, MAX_PIXELS, MAX_SECONDS, MAX_VIDEO_BYTES, too_long
+from vsr_runtime.vision.resample import resample
+
+# A playlist is a "video" that names other files and URLs. No protocol is allowed, so none is followed.
+_SELF_CONTAINED = {"protocol_whitelist": "none"}
+_MISSING_SECONDS_TOLERATED = 0.3
+# Streams without an index land after the point sought, and show nothing until their next key frame.
+_SEEK_MARGIN_SECONDS = 10
+Span = tuple[float, float]
+
+
+def read_video(path: Path, span: Span | None = None, max_seconds: float = MAX_SECONDS) -> Iterator[Pixels]:
+    """A frame that lasts several ticks is the same array each time."""
+    with open_media(path) as container:
+        stream = video_stream(container)
+        if span is None and (stream.duration or 0) * (stream.time_base or 0) > max_seconds + 1:
+            raise too_long(max_seconds)
+        aspect = float(stream.sample_aspect_ratio or 1)
+        timed = _within(container, stream, span) if span else _timed_frames(container, stream)
+        shown, converter = None, VideoReformatter()
+        for frame in resample(timed, max_seconds):
+            if frame is not shown:
+                shown, picture = frame, _upright_rgb(frame, aspect, converter)
+            yield picture
+
+
+@contextmanager
+def open_media(path: Path) -> Iterator[InputContainer]:
+    """Errors leave out the file's name."""
+    try:
+        _check_file(path)
+        with path.open("rb") as file, _open(file) as container:
+            yield container
+    except av.FFmpegError as error:
+        raise VideoError(f"the video is damaged ({error.strerror}). Save or record it again.") from error
+    except OSError as error:
+        raise VideoError(f"cannot open the file ({error.strerror}). Check the path.") from error
+
+
+def first_moment(stream: av.VideoStream) -> float:
+    """The container's time of the first picture, from which spans count."""
+    return float((stream.start_time or 0) * (stream.time_base or 0))
+
+
+def _within(
+    container: InputContainer, stream: av.VideoStream, span: Span
+) -> Iterator[tuple[float, av.VideoFrame]]:
+    start, end = (first_moment(stream) + moment for moment in span)
+    if span[0] > _SEEK_MARGIN_SECONDS and stream.start_time is not None:
+        container.seek(int((start - _SEEK_MARGIN_SECONDS) * av.time_base))
+    timed = dropwhile(lambda one: one[0] < start - 0.5 / FPS, _timed_frames(container, stream))
+    return takewhile(lambda one: one[0] < end - 0.5 / FPS, timed)
+
+
+def _check_file(path: Path) -> None:
+    size = path.stat().st_size
+    if not path.is_file():
+        raise VideoError("this is not a file. Name one video file.")
+    if size == 0:
+        raise VideoError("the file is empty. Save or record it again.")
+    if size > MAX_VIDEO_BYTES:
+        raise VideoError(f"the file is over the limit of {MAX_VIDEO_BYTES >> 30} GB. Trim it.")
+
+
+def _open(file: IO[bytes]) -> InputContainer:
+    try:
+        return av.open(file, "r", container_options=_SELF_CONTAINED, metadata_errors="ignore")
+    except (av.FFmpegError, OSError) as error:
+        file.seek(4)
+        if file.read(4) == b"ftyp":
+            raise VideoError(
+                "the video is cut short: its index is missing. Copy or record it again."
+            ) from error
+        raise VideoError("the file is not a video. Use MP4, MOV, WebM, MKV or the like.") from error
+
+
+def video_stream(container: InputContainer) -> av.VideoStream:
+    cover_art = av.stream.Disposition.attached_pic
+    streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
+    if not streams:
+        contents = "only audio" if container.streams.audio else "no pictures"
+        raise VideoError(f"the file has no video stream, {contents}. Lip reading needs the picture.")
+    stream = streams[0]
+    if not stream.codec_context:
+        raise VideoError("the video's codec is unknown. Save it as H.264.")
+    check_resolution(stream.width, stream.height)
+    stream.thread_type = "AUTO"
+    return stream
+
+
+def check_resolution(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise VideoError(f"{width}x{height} is over the limit of 8192x4320 pixels. Scale the video down.")
+
+
+def _timed_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[float, av.VideoFrame]]:
+    step = 1 / float(stream.guessed_rate or FPS)
+    time, reached = -step, 0.0
+    for packet in container.demux():
+        if packet.pts is not None and packet.time_base:
+            reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is stream:
+            for frame in cast(list[av.VideoFrame], packet.decode()):
+                # Raw streams carry no timestamps.
+                time = time + step if frame.pts is None else frame.time
+                yield time, frame
+    promised = (container.duration or 0) / av.time_base
+    if reached and reached < promised - _MISSING_SECONDS_TOLERATED:
+        raise VideoError(
+            f"the video is cut short at {reached:.1f} s of {promised:.1f} s. Copy or record it again."
+        )
+
+
+def _upright_rgb(frame: av.VideoFrame, aspect: float, converter: VideoReformatter) -> Pixels:
+    # Stretch the squeezed side, so that no detail is thrown away.
+    width, height = round(frame.width * max(aspect, 1)), round(frame.height / min(aspect, 1))
+    check_resolution(width, height)
+    picture = converter.reformat(frame, width, height, "rgb24").to_ndarray()
+    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vsr_sdk import enrolment
+from vsr_sdk.cli.commands import options
+from vsr_sdk.cli.terminal import progress_bars, show, show_scores
+
+_MAX_WORDS_SHOWN = 50
+
+
+@click.command()
+@options.video
+@options.labels
+@options.backbone
+@click.option("--engine", help="Enrol for this engine. It finds its backbone, unless that has moved.")
+@click.option(
+    "--method",
+    help="add, pad, cat, lora, adapter, llm-prompt, llm-lora or yeo. Join with +, and set as in lora:4.",
+)
+@click.option("--resume", type=options.PATH, metavar="PROMPT", help="Improve this prompt with new clips.")
+@click.option("--text", type=options.PATH, metavar="FILE", help="More of the user's own words and sentences.")
+@click.option(
+    "--transcribe",
+    is_flag=False,
+    flag_value=enrolment.DEFAULT_WHISPER,
+    metavar="[MODEL]",
+    help=f"Label clips without a text from their sound. Downloads {enrolment.DEFAULT_WHISPER}, or MODEL.",
+)
+@click.option("--out", type=options.PATH, default="prompt.npz", help="The prompt file to write.")
+@options.seed
+@options.force
+def enroll(video: Path, out: Path, **settings: Any) -> None:
+    """Learn one person from a minute or two of labelled clips."""
+    with progress_bars() as on_progress:
+        report = enrolment.enroll(video, out, on_progress=on_progress, **settings)
+    left_out = f"; {len(report.left_out)} left out" if report.left_out else ""
+    show(f"Learned {report.method} from {report.clips} clips ({report.seconds:.0f} s){left_out}.")
+    if report.model_labelled:
+        show(f"{report.model_labelled} of them are model-labelled, and the scores take those labels as true.")
+    show(f"On {report.held_out} clips, before the prompt had seen them:")
+    show_scores(
+        {"earlier prompt" if settings["resume"] else "base": report.before, "personalised": report.after}
+    )
+    if report.strength < 1:
+        show(f"These clips cannot show that the full prompt is safe: it has {report.strength:.0%} strength.")
+    if report.phrases:
+        show(f"{len(report.phrases)} texts outside the default grammar are the prompt's phrases.")
+    if report.habits:
+        show(f"The prompt holds {report.habits} of the user's words and word sequences.")
+    if 0 < len(report.unheard) <= _MAX_WORDS_SHOWN:
+        show(f"These clips never say: {' '.join(report.unheard)}. Add some that do, with --resume.")
+    show(f"Wrote {report.path} ({report.size / 1000:.0f} KB).")

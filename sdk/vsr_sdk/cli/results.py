@@ -1,0 +1,26 @@
+"""Transcripts as the commands print them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from vsr_runtime.decoding.transcript import Transcript, Update, why_empty
+
+
+def as_json(result: Transcript, **more: Any) -> str:
+    return json.dumps({**more, **asdict(result)})
+
+
+def note_on(update: Update) -> str:
+    """For an update without a text."""
+    return why_empty(update) if update.final else update.message or "the mouth is visible"
+
+
+def notes_on(result: Transcript) -> Iterator[str]:
+    """All that the text leaves out."""
+    gaps: list[Update] = [one for one in (*result.utterances, *result.events) if not one.text]
+    for one in sorted(gaps, key=lambda one: one.start):
+        yield f"at {one.start:.1f} s, {note_on(one)}"
+    if not result.text and not result.utterances:
+        yield why_empty(result)

@@ -1,0 +1,60 @@
+"""Results go to stdout and progress to stderr."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.progress import OnProgress, Progress
+
+
+def printable(text: str) -> str:
+    """File names and phrases are the user's text: they must not steer the terminal."""
+    return "".join(
+        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c for c in text
+    )
+
+
+def show(text: str = "", err: bool = False, encoding: str | None = None) -> None:
+    """`encoding` is for a file format that has its own, whatever the terminal's is."""
+    with tqdm.external_write_mode():
+        click.echo(printable(text).encode(encoding) if encoding else printable(text), err=err)
+
+
+def show_scores(scores: Mapping[str, Score], by_position: bool = False) -> None:
+    width = max(map(len, scores))
+    for name, score in scores.items():
+        show(f"{name:<{width}}  WER {score.wer}")
+        show(f"{'':<{width}}  CER {score.cer}")
+        if by_position:
+            show(f"{'':<{width}}  word errors by position: {' '.join(map(str, score.errors_by_position))}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[OnProgress]:
+    """One bar per stage on a terminal. A log gets one line per stage."""
+    bars: dict[str, Any] = {}
+
+    def report(progress: Progress) -> None:
+        if progress.stage not in bars:
+            for earlier in bars.values():
+                earlier.close()
+            bar = tqdm(
+                desc=progress.stage, total=progress.total, initial=progress.done, disable=None, leave=False
+            )
+            bars[progress.stage] = bar
+            if bar.disable:
+                show(f"{progress.stage}...", err=True)
+        bars[progress.stage].update(progress.done - bars[progress.stage].n)
+        if progress.note:
+            show(progress.note, err=True)
+
+    try:
+        yield report
+    finally:
+        for bar in bars.values():
+            bar.close()

@@ -1,0 +1,1 @@
+"""Labelled video in, takes and augmented batches out."""

@@ -1,0 +1,94 @@
+"""Finds the labelled clips of a corpus: a plain labelled folder, or GRID or LRW as they are published."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vsr_runtime.errors import LabelError
+from vsr_runtime.text.labels import (
+    LABEL_FILES,
+    VIDEO_SUFFIXES,
+    LeftOut,
+    label_from_align,
+    labelled,
+    read_labels,
+)
+from vsr_train.data.splits import Listing, Splits, split_corpus
+from vsr_train.data.word_times import add_word_times
+
+_GRID_SPEAKER = re.compile(r"(s\d+)(?:[._-].*)?", re.IGNORECASE)
+_LRW_PARTS = {"train": "train", "val": "validation", "test": "test"}
+
+
+def list_corpus(folder: Path, labels: Path | None = None) -> Listing:
+    files = sorted(_files_under(folder))
+    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    on_top = [path for path in files if path.parent == folder]
+    plain = any(path.name.lower() in LABEL_FILES or path.suffix.lower() in VIDEO_SUFFIXES for path in on_top)
+    if labels is None and videos and not plain:
+        if aligns := [path for path in files if path.suffix.lower() == ".align"]:
+            return _grid(folder, videos, aligns)
+        if all(path.parent.name.lower() in _LRW_PARTS and path.parent.parent != folder for path in videos):
+            return _lrw(videos)
+        raise LabelError(
+            f"{folder}: the videos lie in subfolders, but not as in GRID (s1/*.mpg, with .align files) "
+            "or LRW (WORD/train/*.mp4). Add a metadata.csv that names them."
+        )
+    return Listing(*read_labels(folder, labels))
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Links are followed, since large corpora are often put together from them, but each folder only once."""
+    visited: set[Path] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if Path(parent).resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(Path(parent).resolve())
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _grid(folder: Path, videos: list[Path], aligns: list[Path]) -> Listing:
+    """Downloads nest their folders differently. Each file lies somewhere under one named for its speaker."""
+
+    def key(path: Path) -> tuple[str, str]:
+        parents = [*reversed(path.relative_to(folder).parent.parts), folder.resolve().name]
+        speakers = (match[1].lower() for name in parents if (match := _GRID_SPEAKER.fullmatch(name)))
+        return next(speakers, ""), path.stem.lower()
+
+    align_of = {key(path): path for path in aligns}
+    listing = Listing([], [])
+    for video in videos:
+        try:
+            if key(video) not in align_of:
+                raise LabelError("the clip has no .align file under its speaker's name.")
+            listing.clips.append(
+                replace(label_from_align(video, align_of[key(video)]), speaker=key(video)[0])
+            )
+        except LabelError as error:
+            listing.left_out.append(LeftOut.because(video, error))
+    if not listing.clips:
+        raise LabelError(f"{folder}: no clip has a usable label. For example, {listing.left_out[0]}")
+    return listing
+
+
+def _lrw(videos: list[Path]) -> Listing:
+    clips = [labelled(video, video.parent.parent.name) for video in videos]
+    return Listing(clips, [], {video: _LRW_PARTS[video.parent.name.lower()] for video in videos})
+
+
+@dataclass(frozen=True)
+class Corpus:
+    folder: Path
+    labels: Path | None = None
+    word_times: Path | None = None
+    splits: str | Path | None = None
+
+    def read(self) -> tuple[Splits, list[LeftOut]]:
+        listing = list_corpus(self.folder, self.labels)
+        if self.word_times:
+            listing = replace(listing, clips=add_word_times(listing.clips, self.word_times))
+        return split_corpus(listing, self.splits), listing.left_out

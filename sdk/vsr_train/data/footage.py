@@ -1,0 +1,97 @@
+"""A clip's lip crops for training: held in memory, or kept on disk for a corpus that would not fit."""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats, Pixels
+from vsr_runtime.errors import UnreadableMouthError
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.text.labels import LabelledClip
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
+from vsr_runtime.vision.lip_clip import CropSpec
+from vsr_runtime.vision.stillness import is_still
+from vsr_runtime.vision.video import Span
+
+# Each open entry holds a file descriptor, and macOS allows 256.
+_OPEN_ENTRIES = 128
+
+
+@dataclass(frozen=True, eq=False)
+class HeldFootage:
+    crops: Pixels  # (T, H, W[, 3])
+    lips: Floats  # (T, 40, 2)
+    start: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.crops)
+
+
+@dataclass(frozen=True)
+class StoredFootage:
+    entry: Path
+    frames: int
+    start: float
+
+    def __len__(self) -> int:
+        return self.frames
+
+    @property
+    def crops(self) -> Pixels:
+        return _mapped(self.entry)["crop"]
+
+    @property
+    def lips(self) -> Floats:
+        return _mapped(self.entry)["lips"]
+
+
+Footage = HeldFootage | StoredFootage
+
+
+def read_footage(video: Path, spec: CropSpec, span: Span | None = None) -> HeldFootage:
+    # Augmentation reshapes the mouth around its contour, so that is measured in every frame.
+    clip = extract_lips(video, spec, FrameOptions(span=span, mesh_every=1))
+    if is_still(clip):
+        raise UnreadableMouthError("the mouth does not move. Record the clip again.")
+    assert clip.lips is not None
+    return HeldFootage(clip.crops, clip.lips, clip.start)
+
+
+def cached_footage(clip: LabelledClip, spec: CropSpec, cache: Path) -> Footage:
+    """Entries are named by the video's path, size and time of change, so an edited video is cropped again."""
+    video = clip.path
+    if not video.is_file():
+        return read_footage(video, spec)
+    status = video.stat()
+    key = repr((video.resolve(), status.st_size, status.st_mtime_ns, spec))
+    entry = cache / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
+    try:
+        frames = np.load(entry, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        frames = _as_records(read_footage(video, spec))
+        buffer = io.BytesIO()
+        np.save(buffer, frames)
+        write_file(entry, buffer.getvalue())
+    return StoredFootage(entry, len(frames), float(frames["start"][0]))
+
+
+def close_entries() -> None:
+    """Windows cannot delete a file that is mapped."""
+    _mapped.cache_clear()
+
+
+def _as_records(footage: HeldFootage) -> np.ndarray:
+    shape = footage.crops.shape[1:]
+    frames = np.empty(len(footage), [("crop", "u1", shape), ("lips", "f4", (40, 2)), ("start", "f8")])
+    frames["crop"], frames["lips"], frames["start"] = footage.crops, footage.lips, footage.start
+    return frames
+
+
+@lru_cache(_OPEN_ENTRIES)
+def _mapped(entry: Path) -> np.ndarray:
+    return np.asarray(np.load(entry, mmap_mode="r"))

@@ -1,0 +1,80 @@
+"""Labelled clips to takes: spell-checked first, then cropped, with each unusable one named."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
+import numpy as np
+
+from vsr_runtime.decoding.alignment import frames_needed
+from vsr_runtime.errors import LabelError, VsrError
+from vsr_runtime.limits import FPS
+from vsr_runtime.progress import OnProgress, Progress
+from vsr_runtime.text.labels import LabelledClip, LeftOut
+from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_train.backbones.backbone import Model
+from vsr_train.data.footage import Footage
+from vsr_train.data.takes import Take
+
+_MAX_THREADS = 8
+_CHUNK = 1000
+
+
+def load_takes(
+    clips: Sequence[LabelledClip],
+    unpaired: Sequence[LeftOut],
+    model: Model,
+    footage_of: Callable[[LabelledClip], Footage],
+    on_progress: OnProgress,
+) -> tuple[list[Take], list[LeftOut]]:
+    left_out, spellable = list(unpaired), []
+    for clip in clips:
+        try:
+            _check_text(clip, model)
+            spellable.append(clip)
+        except LabelError as error:
+            left_out.append(clip.left_out(error))
+    for problem in left_out:
+        on_progress(Progress("cropping", 0, len(spellable), f"left out {problem}"))
+
+    def load(clip: LabelledClip) -> Take | LeftOut:
+        try:
+            return _take(clip, footage_of(clip), model.tokenizer)
+        except VsrError as error:
+            return clip.left_out(error)
+
+    takes = []
+    chunks = (spellable[at : at + _CHUNK] for at in range(0, len(spellable), _CHUNK))
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+    try:
+        for done, loaded in enumerate(
+            chain.from_iterable(pool.map(load, chunk) for chunk in chunks), start=1
+        ):
+            if isinstance(loaded, Take):
+                takes.append(loaded)
+            else:
+                left_out.append(loaded)
+            note = None if isinstance(loaded, Take) else f"left out {loaded}"
+            on_progress(Progress("cropping", done, len(spellable), note))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return takes, left_out
+
+
+def _check_text(clip: LabelledClip, model: Model) -> None:
+    model.speller.encode(clip.words)
+    if len(model.tokenizer.encode(clip.words)) > 1 and model.network.config.output == "class":
+        raise LabelError("this network reads one word a clip, and the label has several. Cut the clip up.")
+
+
+def _take(clip: LabelledClip, footage: Footage, tokenizer: Tokenizer) -> Take:
+    frames, spans = len(footage), None
+    if frames_needed(tokenizer.encode(clip.words)) > frames:
+        raise LabelError(f"its label is too long to be said in {frames / FPS:.1f} s. Check the label.")
+    if clip.word_times is not None:
+        spans = (np.array(clip.word_times) - footage.start) * FPS
+        if len(spans) != len(clip.words) or spans[0, 1] <= 0 or spans[-1, 0] >= frames:
+            raise LabelError("its word times do not fit the part of the clip that shows the face.")
+        spans = spans.clip(0, frames)
+    return Take(clip.name, footage, clip.words, clip.speaker, spans, clip.text)

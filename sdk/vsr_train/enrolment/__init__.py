@@ -1,0 +1,1 @@
+"""One person's clips in, a prompt that passed its held-out check out."""

@@ -1,0 +1,92 @@
+"""Finds clips whose text is not what the lips say, such as labels that slipped by a row."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from vsr_runtime.arrays import Floats
+from vsr_runtime.text.labels import LeftOut
+from vsr_train.backbones.backbone import Backbone
+from vsr_train.data.takes import Take
+from vsr_train.enrolment.evaluator import Judge
+from vsr_train.training.validation import Reading
+
+_GROUP = 60
+_STRANGERS = 60
+_FEWEST_OTHER_CLIPS = 4
+# Fits are in deviations above what a wrong text scores.
+_STANDS_OUT = 2.6
+_FAR_BELOW = 2.4
+_CHANCE = 1.2
+
+
+def find_mismatches(takes: Sequence[Take], read: Reading, backbone: Backbone) -> list[LeftOut]:
+    """A label that fits badly proves nothing while the model cannot read this face or these words.
+
+    So only sentences of the backbone's grammar are judged, and only if some label plainly fits most clips.
+    """
+    grammar = backbone.grammar
+    known = [take for take in takes if grammar is None or grammar.accepts(take.words)]
+    rng = np.random.default_rng(0)
+    if not known:
+        return []
+    strangers = [grammar.sample(rng) if grammar else _jumble(known, rng) for _ in range(_STRANGERS)]
+    groups = np.array_split(np.array(known, object), -(-len(known) // _GROUP))
+    judge = Judge(backbone, grammar)
+    return [found for group in groups for found in _judge_group(list(group), strangers, read, judge)]
+
+
+def _jumble(takes: Sequence[Take], rng: np.random.Generator) -> tuple[str, ...]:
+    """A wrong text like the labels. A few labels alone cannot show how wrong texts score."""
+    others = [takes[index].words for index in rng.integers(len(takes), size=len(takes[0].words))]
+    return tuple(words[place % len(words)] for place, words in enumerate(others))
+
+
+def _judge_group(
+    takes: list[Take], strangers: list[tuple[str, ...]], read: Reading, judge: Judge
+) -> Iterator[LeftOut]:
+    spellings = {take.words: take.text for take in takes}
+    texts = list(dict.fromkeys([*spellings, *strangers]))
+    is_own = np.array([[take.words == text for text in texts] for take in takes])
+    if (~is_own).sum(axis=0).min() < _FEWEST_OTHER_CLIPS:
+        return
+    outputs = [read(take) for take in takes]
+    fits = _fits(np.array([judge.likelihoods(output, texts) for output in outputs]), is_own)
+    own, best = fits[is_own], fits[:, : len(spellings)].max(axis=1)
+    favourites = [texts[index] for index in fits[:, : len(spellings)].argmax(axis=1)]
+    heard = [judge.heard(output) for output in outputs]
+    # Labels that are much alike cannot stand out, but the transcripts may still spell them.
+    spelled = {text for text, words in zip(favourites, heard, strict=True) if _unlike(text, words) <= 0.2}
+    usual = np.median(best)
+    if usual < _STANDS_OUT and 2 * len(spelled) <= len(spellings):
+        return
+    for index, take in enumerate(takes):
+        wrong, rival = _unlike(take.words, heard[index]), favourites[index]
+        opening = f"the lips do not match the label {take.text!r}."
+        by_chance, rival_wrong = own[index] < min(usual - _FAR_BELOW, _CHANCE), _unlike(rival, heard[index])
+        plainly = rival_wrong < min(wrong - 0.3, 0.35 if by_chance else 0.2)
+        if plainly and best[index] - own[index] > _CHANCE:
+            hint = f"They fit {spellings[rival]!r}. Are the labels shifted or swapped?"
+            yield LeftOut(take.name, f"{opening} {hint}")
+        elif by_chance and wrong >= 0.5:
+            yield LeftOut(take.name, f"{opening} Correct it, or record the clip again.")
+
+
+def _unlike(text: Sequence[str], heard: Sequence[str]) -> float:
+    """The share of words that differ."""
+    return Levenshtein.normalized_distance(text, heard)
+
+
+def _fits(scores: Floats, is_own: np.ndarray) -> Floats:
+    """(clips, texts) log-probabilities, less what makes any clip or any text score well.
+
+    A model that reads a face badly still tells its clips apart, though it prefers the wrong words in all.
+    """
+    # A text too long for a clip counts as the least likely one that fits.
+    scores = np.maximum(scores, np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True))
+    for axis in (1, 0):
+        scores = scores - np.nanmean(np.where(is_own, np.nan, scores), axis=axis, keepdims=True)
+    spread = np.nanstd(np.where(is_own, np.nan, scores), axis=1, keepdims=True)
+    fits: Floats = scores / np.maximum(spread, 1e-3)
+    return fits

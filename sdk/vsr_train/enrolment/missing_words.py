@@ -1,0 +1,106 @@
+"""Keeps a lopsided script from teaching that the words which it lacks are never said."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.tokenizer import Speller
+from vsr_train.data.batches import Batch
+from vsr_train.data.takes import Take
+from vsr_train.training.losses import FORBIDDEN, frames_of_word
+
+
+@dataclass(frozen=True)
+class Places:
+    """Which of a clip's outputs say each word."""
+
+    words: tuple[str, ...]
+    exactly: list[slice]
+    at_most: list[slice]
+
+
+def places_in_frames(batch: Batch) -> list[Places | None]:
+    return [
+        None
+        if spans is None
+        else Places(words, [slice(round(a), round(b)) for a, b in spans], list(map(frames_of_word, spans)))
+        for words, spans in zip(batch.words, batch.spans, strict=True)
+    ]
+
+
+def places_in_text(batch: Batch, speller: Speller) -> list[Places | None]:
+    def places(words: tuple[str, ...]) -> Places:
+        bounds = accumulate((len(speller.encode_word(word)) for word in words), initial=0)
+        slices = [slice(start, end) for start, end in pairwise(bounds)]
+        return Places(words, slices, slices)
+
+    return [
+        None if spans is None else places(words)
+        for words, spans in zip(batch.words, batch.spans, strict=True)
+    ]
+
+
+class MissingWords:
+    """If every sentence starts with "bin", the cheapest way to learn is to read any first word as "bin".
+
+    So while a word is said, the tokens of the words that the script never has in its place are taken out of
+    the contest. The prompt learns to tell apart what it was shown, and gains nothing from silencing the rest.
+    """
+
+    def __init__(
+        self, takes: Sequence[Take], grammar: Grammar | None, speller: Speller, always: Sequence[int]
+    ) -> None:
+        """`always` are tokens of no word that every script has: the blank, or the end."""
+        self._speller, self._grammar = speller, grammar
+        shown = {token for take in takes for token in speller.encode(take.words)}
+        # Without a grammar there are no places, only tokens that the script has or lacks.
+        self._everywhere = sorted(set(range(len(speller))) - shown - set(always)) if grammar is None else []
+        self._share_everywhere = len(shown) / (len(shown) + len(self._everywhere))
+        said = _said_in_each_place(takes, grammar)
+        self._shares = {
+            choice: (len(words) - 1) / (len(choice) - 1) for choice, words in said.items() if len(choice) > 1
+        }
+        self._missing = {
+            choice: sorted({*speller.encode(choice)} - {*speller.encode(words)})
+            for choice, words in said.items()
+        }
+
+    def coverage(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
+        """(B, T, 1): how much of the choice that is made in each output the script shows, from 0 to 1."""
+        shares = np.full((*log_probs.shape[:2], 1), self._share_everywhere, np.float32)
+        for row, place in zip(shares, places, strict=True):
+            if self._grammar is not None and place is not None:
+                for choice, outputs in zip(self._grammar.choices(place.words), place.exactly, strict=True):
+                    row[outputs] = self._shares.get(choice, 1)
+        return torch.from_numpy(shares).to(log_probs.device)
+
+    def set_aside(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
+        penalty = np.zeros(log_probs.shape, np.float32)
+        penalty[:, :, self._everywhere] = FORBIDDEN
+        for row, place in zip(penalty, places, strict=True):
+            if self._grammar is not None and place is not None:
+                for choice, outputs in zip(self._grammar.choices(place.words), place.at_most, strict=True):
+                    row[outputs, self._missing.get(choice, [])] = FORBIDDEN
+                for word, outputs in zip(place.words, place.at_most, strict=True):
+                    row[outputs, self._speller.encode_word(word)] = 0
+        return (log_probs + torch.from_numpy(penalty).to(log_probs.device)).log_softmax(dim=-1)
+
+
+def is_lopsided(takes: Sequence[Take], grammar: Grammar | None) -> bool:
+    """Whether the script makes some choice of the grammar the same way every time."""
+    return any(len(words) == 1 < len(choice) for choice, words in _said_in_each_place(takes, grammar).items())
+
+
+def _said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], set[str]]:
+    said: dict[frozenset[str], set[str]] = defaultdict(set)
+    for take in takes:
+        if grammar is not None and grammar.accepts(take.words):
+            for choice, word in zip(grammar.choices(take.words), take.words, strict=True):
+                said[choice].add(word)
+    return said

@@ -1,0 +1,144 @@
+"""Tunes one user's tensors on a frozen backbone: the vision level, and then any at the language level."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from vsr_runtime.decoding.alignment import align_tokens, word_slices, word_spans
+from vsr_runtime.errors import EnrolmentError
+from vsr_train.backbones.backbone import Backbone
+from vsr_train.data.batches import Batch, Batches, Mix
+from vsr_train.data.takes import Take
+from vsr_train.enrolment.tuning_loss import TuningLoss, is_phrase
+from vsr_train.hardware import Hardware
+from vsr_train.methods.adaptation import Adaptation, Level, Values
+from vsr_train.networks.lip_reader import Result
+from vsr_train.training.validation import Reading, adapted_reading
+
+_WARM_UP_STEPS = 10
+# A batch of long clips goes through the network in parts, which bounds the memory.
+_FRAMES_AT_ONCE = 800
+# The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
+_USUAL_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class TuningSettings:
+    steps: int = 160
+    rate_scale: float = 1.0
+    """Multiplies each method's own learning rate."""
+    mix: Mix = field(default_factory=lambda: Mix(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8))
+    language_steps: int = 70
+
+
+class _Stage:
+    def __init__(self, level: Level, values: Values, rates: list[float], steps: int, mix: Mix) -> None:
+        self.level, self.values, self.steps, self.mix, self.step = level, values, steps, mix, 0
+        groups = [{"params": [value], "lr": rate} for value, rate in zip(values.values(), rates, strict=True)]
+        self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(
+            self.optimiser, lambda step: min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps))
+        )
+
+
+class Tuner:
+    """The network stays in evaluation mode throughout, so BatchNorm is frozen along with the weights."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        adaptation: Adaptation,
+        settings: TuningSettings,
+        seed: int,
+        earlier: Values | None = None,
+    ) -> None:
+        """`earlier` is a prompt to go on from."""
+        self._hardware = Hardware.best()
+        self._network = self._hardware.place(backbone.network)
+        self.backbone, self._adaptation, self.seed = backbone, adaptation, seed
+        self._resumed = earlier is not None
+        start = earlier or adaptation.initial(self._network, torch.Generator().manual_seed(seed))
+        self._start = {name: value.to(self._hardware.device) for name, value in start.items()}
+        self._values = {name: value.clone().requires_grad_() for name, value in self._start.items()}
+        self._stages = self._plan(settings)
+        self.steps = sum(stage.steps for stage in self._stages)
+        self._scaler = self._hardware.scaler()
+
+    def values(self, strength: float = 1.0) -> Values:
+        """This share of the way from the start, rounded as the prompt file stores them."""
+        return {
+            name: self._start[name].lerp(value.detach(), strength).half().float()
+            for name, value in self._values.items()
+        }
+
+    def reading(self, strength: float = 1.0) -> Reading:
+        return adapted_reading(self._network, self._adaptation, self.values(strength))
+
+    def tune(self, takes: Sequence[Take], share: float, on_step: Callable[[int], None]) -> None:
+        """Takes each level in turn to this share of its steps."""
+        read = self.reading()
+        timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
+        tokenizer, grammar = self.backbone.tokenizer, self.backbone.grammar
+        classes = grammar.choices if grammar else None
+        for stage in self._stages:
+            batches = Batches(timed, self._network.config, tokenizer, stage.mix, self.seed, classes)
+            loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
+            while stage.step < round(share * stage.steps):
+                self._step(stage, batches[stage.step].to(self._hardware.device), loss)
+                on_step(sum(one.step for one in self._stages))
+
+    def _plan(self, settings: TuningSettings) -> list[_Stage]:
+        scale = settings.rate_scale
+        if self._network.config.back_end.kind == "conformer":
+            scale *= math.sqrt(min(_USUAL_WIDTH / self._network.width, 1))
+        # Spliced sentences have no word order to learn.
+        plans: dict[Level, tuple[int, Mix, float]] = {
+            "vision": (settings.steps, settings.mix, scale),
+            "language": (settings.language_steps, replace(settings.mix, spliced=0), settings.rate_scale),
+        }
+        stages = []
+        for level, (steps, mix, factor) in plans.items():
+            if own := {name: v for name, v in self._values.items() if self._adaptation.level(name) == level}:
+                rates = [self._adaptation.learning_rate(name) * factor for name in own]
+                stages.append(_Stage(level, own, rates, steps, mix))
+        return stages
+
+    def _step(self, stage: _Stage, batch: Batch, loss_of: TuningLoss) -> None:
+        values = {name: value.detach() for name, value in self._values.items()} | stage.values
+        rng, clips = np.random.default_rng([self.seed, stage.step]), len(batch.words)
+        at_once = max(_FRAMES_AT_ONCE // batch.views.shape[1], 1)
+        stage.optimiser.zero_grad()
+        for first in range(0, clips, at_once):
+            part = batch.only(list(range(clips))[first : first + at_once])
+            with self._hardware.autocast():
+                result = self._adaptation.run(self._network, values, part.views, part.lengths)
+                loss = loss_of(result, part, partial(self._before, part), rng) / clips
+            if not loss.isfinite():
+                raise EnrolmentError("enrolment diverged, and nothing was written. Try another --seed.")
+            self._scaler.scale(loss).backward()
+        self._scaler.step(stage.optimiser)
+        self._scaler.update()
+        stage.schedule.step()
+        stage.step += 1
+
+    def _before(self, batch: Batch) -> Result:
+        if self._resumed:
+            return self._adaptation.run(self._network, self._start, batch.views, batch.lengths)
+        result: Result = self._network(batch.views, batch.lengths)
+        return result
+
+    def _with_spans(self, take: Take, read: Reading) -> Take:
+        """Users bring no word times, so the network finds them. They let a few clips be cut into many.
+
+        It can time only the sentences of its own grammar.
+        """
+        backbone, tokenizer = self.backbone, self.backbone.tokenizer
+        if self._network.config.output == "class" or backbone.grammar is None or is_phrase(take, backbone):
+            return replace(take, spans=None)
+        tokens = tokenizer.encode(take.words)
+        frames = align_tokens(read(take).log_probs, tokens)
+        return replace(take, spans=word_spans(frames, word_slices(tokens, tokenizer), take.frames))

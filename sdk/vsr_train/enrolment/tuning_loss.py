@@ -1,0 +1,107 @@
+"""What enrolment minimises."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vsr_runtime.text.tokenizer import BLANK
+from vsr_train.backbones.backbone import Backbone
+from vsr_train.data.batches import Batch
+from vsr_train.data.takes import Take
+from vsr_train.enrolment.missing_words import MissingWords, Places, places_in_frames, places_in_text
+from vsr_train.enrolment.phrase_loss import phrase_loss
+from vsr_train.networks.lip_reader import Result
+from vsr_train.training.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
+
+_ANCHOR = 0.3
+# Below this weight, the anchor is not worth a second pass through the network.
+_FAINTEST_ANCHOR = 0.03
+
+
+def is_phrase(take: Take, backbone: Backbone) -> bool:
+    grammar = backbone.grammar
+    return backbone.network.config.output == "ctc" and grammar is not None and not grammar.accepts(take.words)
+
+
+class TuningLoss:
+    def __init__(self, backbone: Backbone, takes: Sequence[Take], learns_wording: bool = False) -> None:
+        """`learns_wording` is for the language level, whose purpose is to favour the user's own words."""
+        tokenizer, grammar, decoder = backbone.tokenizer, backbone.grammar, backbone.network.decoder
+        self._backbone, self._learns_wording = backbone, learns_wording
+        ctc = backbone.network.config.output == "ctc"
+        self._missing = MissingWords(takes, grammar if ctc else None, tokenizer, [BLANK] * ctc)
+        self._phrases = {
+            take.words: tokenizer.encode(take.words) for take in takes if is_phrase(take, backbone)
+        }
+        self._missing_in_text = None
+        if decoder is not None and (grammar is not None or not learns_wording):
+            self._missing_in_text = MissingWords(takes, grammar, backbone.speller, [decoder.spec.end])
+
+    def __call__(
+        self, result: Result, batch: Batch, before: Callable[[], Result], rng: np.random.Generator
+    ) -> Tensor:
+        """Summed over the batch. `before` runs the network as it was before this enrolment."""
+        before = cache(before)
+        if result.dictation is None:
+            return self._head_loss(result.log_probs, batch, before, rng)
+        written = self._text_loss(result, batch, before)
+        if self._learns_wording:
+            return written
+        head = self._head_loss(result.log_probs, batch, before, rng)
+        return CTC_LOSS_WEIGHT * head + (1 - CTC_LOSS_WEIGHT) * written
+
+    def _head_loss(
+        self, log_probs: Tensor, batch: Batch, before: Callable[[], Result], rng: np.random.Generator
+    ) -> Tensor:
+        real, phrases = real_frames(batch)[:, : log_probs.shape[1]], self._phrases
+        contest, loss = _guarded(
+            log_probs, self._missing, places_in_frames(batch), real, lambda: before().log_probs
+        )
+        for own, length, words in zip(log_probs, batch.lengths, batch.words, strict=True):
+            if words in phrases:
+                loss = loss + phrase_loss(own[:length], phrases[words], list(phrases.values()), rng)
+        if rows := [row for row, words in enumerate(batch.words) if words not in phrases]:
+            output = self._backbone.network.config.output
+            loss = loss + batch_loss(output, contest[rows], batch.only(rows), self._backbone.tokenizer)
+        return loss
+
+    def _text_loss(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
+        def written(by: Result) -> Tensor:
+            assert by.dictation is not None
+            return by.dictation.logits(targets).log_softmax(dim=-1)
+
+        assert result.dictation is not None
+        speller = self._backbone.speller
+        targets = result.dictation.targets([speller.encode(words) for words in batch.words])
+        contest, loss = written(result), result.logits.new_zeros((), dtype=torch.float32)
+        if self._missing_in_text is not None:
+            places = places_in_text(batch, speller)
+            contest, loss = _guarded(
+                contest, self._missing_in_text, places, targets >= 0, lambda: written(before())
+            )
+        return loss + F.nll_loss(contest.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="sum")
+
+
+def _guarded(
+    log_probs: Tensor,
+    missing: MissingWords,
+    places: Sequence[Places | None],
+    real: Tensor,
+    before: Callable[[], Tensor],
+) -> tuple[Tensor, Tensor]:
+    """The log-probabilities to learn from, and the loss that holds them to what they were.
+
+    The less of a choice the script shows, the less its words teach, and the more the old reading holds.
+    """
+    covered = missing.coverage(log_probs, places)
+    contest = missing.set_aside(log_probs.detach().lerp(log_probs, covered.sqrt()), places)
+    anchor = _ANCHOR * (1 - covered) ** 2 * real[:, :, None]
+    if anchor.max() <= _FAINTEST_ANCHOR:
+        return contest, log_probs.new_zeros(())
+    with torch.no_grad():
+        earlier = before()
+    return contest, (anchor * F.kl_div(log_probs, earlier, reduction="none", log_target=True)).sum()

@@ -1,0 +1,176 @@
+"""Trains a backbone from a corpus, with validation and resume."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from vsr_runtime.decoding.decoder import Decoder
+from vsr_runtime.errors import TrainingError
+from vsr_runtime.formats.atomic import check_folder_target
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.progress import OnProgress, Progress, quietly
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.labels import LabelledClip, LeftOut
+from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_train.backbones.backbone import BACKBONE_FILES, Backbone, save_backbone
+from vsr_train.data.corpus import Corpus
+from vsr_train.data.footage import cached_footage, close_entries
+from vsr_train.data.loading import load_takes
+from vsr_train.data.takes import Take
+from vsr_train.training.model_card import model_card
+from vsr_train.training.objective import objective_for
+from vsr_train.training.process_group import Team, joined_team
+from vsr_train.training.projector import ProjectorObjective
+from vsr_train.training.settings import TrainingSettings
+from vsr_train.training.starting_model import starting_model, with_language_model
+from vsr_train.training.trainer import Trainer, restore_checkpoint, save_checkpoint
+from vsr_train.training.validation import base_reading, score_takes
+
+_VALIDATION_SHARE = 0.03
+_MAX_VALIDATION_CLIPS = 500
+_VALIDATIONS = 10
+_STEPS_BETWEEN_CHECKPOINTS = 100
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    corpus: Corpus
+    settings: TrainingSettings
+    grammar: str | None = None
+    init: Backbone | None = None
+    """Start from these weights. `settings.network` must be this backbone's."""
+    cache: Path | None = None
+    subwords: Tokenizer | None = None
+    llm: str | None = None
+    """Fit only a projector from the encoder of `init` into this language model."""
+
+
+@dataclass(frozen=True)
+class TrainingReport:
+    clips: int
+    validation: Score
+    left_out: list[LeftOut]
+
+
+def train_backbone(
+    job: TrainingJob, out: Path, force: bool = False, on_progress: OnProgress = quietly
+) -> TrainingReport | None:
+    """Work in progress lies in `<out>.training`. The same call goes on from there after a kill.
+
+    Under torchrun, only the first process reports.
+    """
+    check_folder_target(out, BACKBONE_FILES, force)
+    name = out.resolve().name
+    work = out.resolve().with_name(f"{name}.training")
+    splits, unpaired = job.corpus.read()
+    settings = job.settings
+    if not any(clip.word_times for clip in splits["train"]):  # the auxiliary heads learn from word times
+        kept = job.init is not None and job.init.config.network.auxiliary_heads
+        settings = replace(settings, network=replace(settings.network, auxiliary_heads=kept))
+    torch.manual_seed(settings.seed)
+    if job.llm and job.init:
+        model = with_language_model(job.init, job.llm)
+    else:
+        model = starting_model(settings, splits["train"], job.init, job.subwords)
+    tokenizer = model.tokenizer
+    decoder = model.decoder(None if job.grammar is None else Grammar(job.grammar))
+    with joined_team() as team:
+        on_progress = on_progress if team.leads else quietly
+        clips = splits["train"] + _spread(splits["validation"])
+        crop = partial(cached_footage, spec=job.settings.network.crop, cache=job.cache or work / "crops")
+        load = partial(load_takes, model=model, footage_of=crop)
+        if team.size > 1:  # each fills its part of the cache
+            load(clips[team.part], [], on_progress=on_progress)
+            team.wait_for_all()
+        takes, left_out = load(clips, unpaired, on_progress=on_progress)
+        training, validation = _split(takes, splits["validation"], job.corpus)
+        if model.language_model is None:
+            objective = objective_for(model.network, tokenizer, training, settings)
+        else:
+            objective = ProjectorObjective(model, training, fresh=job.llm is not None)
+        trainer = Trainer(objective, training, tokenizer, job.settings, team)
+        checkpoint = work / "checkpoint.safetensors"
+        try:
+            score = _fit(
+                trainer, checkpoint, _identity(training, job), validation, decoder, team, on_progress
+            )
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(
+                f"{job.settings.mix.size} clips do not fit the GPU. Lower --batch."
+            ) from error
+    if score is None:
+        return None
+    card = model_card(name, model, training, job.settings, score, job.init)
+    save_backbone(out, model, job.grammar, card, force)
+    _clear(work, checkpoint)
+    return TrainingReport(len(training), score, left_out)
+
+
+def _fit(
+    trainer: Trainer,
+    checkpoint: Path,
+    run: str,
+    validation: Sequence[Take],
+    decoder: Decoder,
+    team: Team,
+    on_progress: OnProgress,
+) -> Score | None:
+    total, score, note = trainer.settings.steps, None, None
+    if checkpoint.exists():
+        restore_checkpoint(trainer, checkpoint, run)
+        note = f"resuming at step {trainer.step}"
+    on_progress(Progress("training", trainer.step, total, note))
+    for loss in trainer.steps():
+        note = None
+        if team.leads and (trainer.step % max(total // _VALIDATIONS, 1) == 0 or trainer.step == total):
+            score = score_takes(base_reading(trainer.objective.network.eval()), validation, decoder)
+            note = f"step {trainer.step}: loss {loss:.1f}, validation WER {score.wer}"
+        if team.leads and (note or trainer.step % _STEPS_BETWEEN_CHECKPOINTS == 0) and trainer.step < total:
+            save_checkpoint(trainer, checkpoint, run)
+        on_progress(Progress("training", trainer.step, total, note))
+    return score
+
+
+def _spread(clips: list[LabelledClip]) -> list[LabelledClip]:
+    return clips[:: max(-(-len(clips) // _MAX_VALIDATION_CLIPS), 1)]
+
+
+def _split(takes: list[Take], named: list[LabelledClip], corpus: Corpus) -> tuple[list[Take], list[Take]]:
+    """Where the corpus names no validation clips, they come from speakers who have plenty."""
+    names = {str(clip.path) for clip in named}
+    rest = [take for take in takes if take.name not in names]
+    if len(rest) < 2:
+        raise TrainingError(f"{corpus.folder}: training needs two usable clips or more, and has {len(rest)}.")
+    if len(rest) < len(takes):
+        return rest, [take for take in takes if take.name in names]
+    _, speaker_of, counts = np.unique(
+        [take.speaker for take in rest], return_inverse=True, return_counts=True
+    )
+    odds = counts[speaker_of] / counts[speaker_of].sum()
+    count = int(np.clip(len(rest) * _VALIDATION_SHARE, 1, _MAX_VALIDATION_CLIPS))
+    held = set(np.random.default_rng(0).choice(len(rest), count, replace=False, p=odds).tolist())
+    return [take for index, take in enumerate(rest) if index not in held], [rest[i] for i in sorted(held)]
+
+
+def _identity(takes: Sequence[Take], job: TrainingJob) -> str:
+    clips = [(Path(take.name).name, take.words, take.speaker, take.spans is None) for take in takes]
+    start = job.init and job.init.config.backbone.fingerprint
+    tokens = job.subwords and job.subwords.tokens
+    return hashlib.sha256(repr((clips, job.settings, start, tokens, job.llm)).encode()).hexdigest()
+
+
+def _clear(work: Path, checkpoint: Path) -> None:
+    """Crops are pictures of faces, so they stay only where the user named a cache."""
+    checkpoint.unlink(missing_ok=True)
+    close_entries()
+    shutil.rmtree(work / "crops", ignore_errors=True)
+    for draft in work.glob(".*.partial"):
+        draft.unlink()
+    if work.exists() and not any(work.iterdir()):
+        work.rmdir()

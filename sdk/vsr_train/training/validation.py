@@ -1,0 +1,52 @@
+"""Scores a network on takes, in float32 and with the runtime's decoder, as the engine will run it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from vsr_runtime.decoding.decoder import Decoder
+from vsr_runtime.evaluation.error_rates import score
+from vsr_runtime.formats.scores import Score
+from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_train.data.takes import Take
+from vsr_train.methods.adaptation import Adaptation, Values
+from vsr_train.networks.lip_reader import LipReader, Result
+from vsr_train.networks.text_decoder import Dictation
+
+
+@dataclass(frozen=True)
+class Seen(Encoding):
+    dictation: Dictation | None = None
+
+
+Reading = Callable[[Take], Seen]
+
+
+def base_reading(network: LipReader) -> Reading:
+    return _reading(network, network)
+
+
+def adapted_reading(network: LipReader, adaptation: Adaptation, values: Values) -> Reading:
+    return _reading(network, lambda views, lengths: adaptation.run(network, values, views, lengths))
+
+
+def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Reading:
+    @torch.no_grad()
+    def read(take: Take) -> Seen:
+        device = network.head.weight.device
+        views = network.look(torch.tensor(take.crops, device=device)[None])
+        result = run(views, torch.tensor([take.frames], device=device))
+        dictation = result.dictation
+        return Seen(
+            result.log_probs[0].cpu().numpy(), dictation.text_model() if dictation else None, dictation
+        )
+
+    return read
+
+
+def score_takes(read: Reading, takes: Sequence[Take], decoder: Decoder) -> Score:
+    guesses = [spoken_words(decoder.decode(read(take)).text) for take in takes]
+    return score([take.words for take in takes], guesses)

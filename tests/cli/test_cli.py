@@ -1,0 +1,116 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import cv2
+import pytest
+
+from helpers import (
+    CLIP,
+    ENROLL,
+    FIXTURES,
+    ROOT,
+    SAID,
+    TEST,
+    cli,
+    labelled_folder,
+    rows_of,
+    without_the_held_out_check,
+    write_video,
+)
+from vsr_runtime.formats.prompt_file import Prompt, load_prompt
+from vsr_train.enrolment import run as enrolment
+from vsr_train.enrolment.tuning import TuningSettings
+
+PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
+
+
+@pytest.fixture
+def quick_enrolment(monkeypatch):
+    monkeypatch.setattr(
+        enrolment, "EnrolmentJob", partial(enrolment.EnrolmentJob, settings=TuningSettings(60))
+    )
+
+
+def test_read_reports_a_bad_clip_and_goes_on(tmp_path):
+    result = cli("read", tmp_path / "gone.mp4", CLIP, "--prompt", PROMPT, "--format", "json", status=1)
+    record = json.loads(result.stdout)
+    assert list(record) == ["file", "text", "confidence", "words", *MORE_KEYS] and record["text"] == SAID
+    assert "gone.mp4: cannot open" in result.stderr
+
+
+def test_a_file_name_cannot_steer_the_terminal():
+    assert r"\x1b[2J" in cli("read", "\x1b[2J.mp4", status=1).stderr
+
+
+def test_a_bad_grammar_is_named_by_file_and_line(tmp_path):
+    (tmp_path / "rules.txt").write_text("yes\n(no")
+    assert "rules.txt: line 2" in cli("read", CLIP, "--grammar", tmp_path / "rules.txt", status=1).stderr
+
+
+def test_eval_puts_base_beside_personalised_and_counts_an_unreadable_clip_as_missed(tmp_path):
+    folder = labelled_folder(tmp_path / "clips", rows_of(TEST)[1:3], TEST)
+    (folder / "02.mp4").write_bytes(b"")
+    report = json.loads(cli("eval", "--video", folder, "--prompt", PROMPT, "--format", "json").stdout)
+    assert (report["personalised"]["wer"]["errors"], report["base"]["wer"]["total"]) == (6, 12)
+    assert (
+        "personalised  WER 50.0% (6/12, 95% interval"
+        in cli("eval", "--video", folder, "--prompt", PROMPT).stdout
+    )
+
+
+def test_eval_lets_the_base_model_choose_among_the_prompts_phrases_too(tmp_path):
+    stored = load_prompt(PROMPT)
+    Prompt(replace(stored.header, tensors=(), phrases=("stop",)), {}).save(tmp_path / "empty.npz")
+    folder = labelled_folder(tmp_path / "clips", [("01.mp4", "stop")])
+    output = cli("eval", "--video", folder, "--prompt", tmp_path / "empty.npz", "--no-reject").stdout
+    assert output.count("WER 0.0%") == 2
+
+
+def test_crop_shows_a_clip_that_cannot_be_read(tmp_path, frames):
+    video = write_video(tmp_path / "low.mp4", frames[:10, :172])
+    assert "10 of them unreadable" in cli("crop", video, "--out", tmp_path / "lips.png").stdout
+
+
+def test_crop_draws_every_frame(tmp_path):
+    cli("crop", CLIP, "--out", tmp_path / "lips.png")
+    assert cv2.imread(str(tmp_path / "lips.png")).shape == (5 * 112, 15 * 98, 3)
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"),
+    [(PROMPT, "prompt"), ("grid-tiny-1", "engine"), (FIXTURES / "v1/backbone", "backbone")],
+)
+def test_inspect_tells_the_three_artefacts_apart(target, kind):
+    assert json.loads(cli("inspect", target, "--format", "json").stdout)["kind"] == kind
+    assert f"kind: {kind}" in cli("inspect", target).stdout
+
+
+@without_the_held_out_check()
+def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, quick_enrolment):
+    folder = labelled_folder(tmp_path / "clips", rows_of(ENROLL)[:10])
+    result = cli("enroll", "--video", folder, "--method", "add+pad+cat", "--out", tmp_path / "alice.npz")
+    assert result.stdout.count("/12, 95% interval") == 2
+    assert "method: add+pad+cat" in cli("inspect", tmp_path / "alice.npz").stdout
+
+
+def test_the_demo_says_that_its_speaker_is_drawn_and_gives_both_scores(quick_enrolment):
+    output = cli("demo").stdout
+    base, personalised = (float(line.split("WER ")[1].split("%")[0]) for line in output.splitlines()[-4::2])
+    assert "drawn face" in output and personalised < base
+
+
+def test_the_examples_run(tmp_path):
+    def run(script, *arguments):
+        command = [sys.executable, ROOT / "examples" / script, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout
+
+    shutil.copy(PROMPT, tmp_path / "alice.npz")
+    assert SAID in run("read_video.py", CLIP, "--prompt", "alice.npz")
+    assert SAID in run("read_opencv_frames.py", CLIP, "--prompt", "alice.npz")
+    assert "final: bin" in run("stream_frames.py")
+    assert "--out" in run("enroll_user.py", "--help")

@@ -1,0 +1,41 @@
+"""Runs on real hardware, and skips without it."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from helpers import CLIP, FAMILIES, FIXTURES, SAID
+from vsr_runtime.inference.backends import probe
+from vsr_runtime.inference.engine import Engine
+from vsr_sdk import BackendError, LipClip, Recognizer
+
+
+@pytest.fixture(scope="module", params=["cuda", "tensorrt"])
+def backend(request):
+    try:
+        Recognizer(backend=request.param)
+    except BackendError as error:
+        if "differs from the CPU" in str(error) or "cannot build" in str(error):
+            raise
+        pytest.skip(str(error))
+    return request.param
+
+
+def test_a_clip_is_read_and_users_stay_apart_at_every_length(backend, lips):
+    readers = [Recognizer(backend=name) for name in (backend, "cpu")]
+    prompt = FIXTURES / "v1/grid-tiny-1.npz"
+    assert readers[0].backend == backend and readers[0].with_prompt(prompt).read(CLIP).text == SAID
+    for frames in (7, 75, 75, 400, 33):
+        clip = LipClip(np.resize(lips.crops, (frames, 96, 96)))
+        for user in (prompt, None):
+            ours, theirs = (np.exp(reader.with_prompt(user).log_probs(clip)) for reader in readers)
+            assert np.abs(ours - theirs).max() < 0.02
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_network_and_precision_agrees_with_the_cpu(backend, small_engine, family, precision, tmp_path):
+    engine = Engine(shutil.copytree(small_engine(family, precision), tmp_path / "engine"), backend)
+    difference = probe.difference(engine.graphs, Engine(engine.folder, "cpu").graphs, engine.manifest)
+    assert difference <= probe.TOLERANCES[precision]

@@ -1,0 +1,84 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_decoding import by_ctc
+from test_grammar import RULES
+
+from helpers import SMALL, random_network
+from vsr_runtime.decoding import joint_search as search
+from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
+from vsr_runtime.decoding.prefix import SearchSpace
+from vsr_runtime.decoding.token_graph import TokenGraph
+from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.tokenizer import Tokenizer
+
+TOKENS = Tokenizer(["<blank>", "a", "b", "▁a", "▁b", "<eos>"])
+NETWORK = random_network(SMALL["conformer"], len(TOKENS))
+
+
+def seen(frames, seed):
+    crops = torch.randint(256, (1, frames, 96, 96), generator=torch.manual_seed(seed))
+    result = NETWORK(NETWORK.look(crops), torch.tensor([frames]))
+    return (4 * result.logits).log_softmax(-1)[0], result.dictation
+
+
+def exact_scores(log_probs, dictation, texts):
+    written = np.array([-float(dictation.losses([text])) for text in texts])
+    scores = 0.9 * written + 0.1 * by_ctc(log_probs, texts)
+    return {tuple(text): score for text, score in zip(texts, scores, strict=True) if np.isfinite(score)}
+
+
+@given(st.lists(st.integers(1, 2), min_size=1, max_size=4), st.integers(1, 5), st.integers(0, 1000))
+def test_a_prefix_has_the_probability_of_all_texts_that_start_with_it(prefix, frames, seed):
+    log_probs = (2 * torch.randn(frames, 3, generator=torch.manual_seed(seed))).log_softmax(1)
+    texts = [[*prefix, *rest] for size in range(5) for rest in product((1, 2), repeat=size)]
+    state, first = CtcPrefixes.empty(log_probs.numpy()), np.array([0])
+    for token in prefix:
+        starting = state.starting_with(first, np.array([token]))[0]
+        state = state.extended(first, np.array([token]))
+    exact = by_ctc(log_probs, texts)
+    assert starting == pytest.approx(np.logaddexp.reduce(exact), abs=1e-4)
+    assert state.whole[0] == pytest.approx(exact[0], abs=1e-4)
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 5)), min_size=1, max_size=4), max_size=6)
+)
+def test_texts_that_share_a_cache_score_as_each_would_alone(steps):
+    dictation = seen(5, 0)[1]
+    tree, texts = TextTree(dictation.text_model()), [[]]
+    for step in steps:
+        parents, tokens = [parent % len(texts) for parent, _ in step], [token for _, token in step]
+        texts = [[*texts[parent], token] for parent, token in zip(parents, tokens, strict=True)]
+        tree.extend(parents, tokens)
+    alone = [dictation.logits(dictation.targets([text]))[0, -1].log_softmax(0) for text in texts]
+    assert tree.log_probs == pytest.approx(torch.stack(alone).numpy(), abs=1e-4)
+
+
+@settings(max_examples=40)
+@given(RULES, st.integers(1, 10), st.integers(0, 1000))
+def test_a_wide_search_finds_a_grammars_best_sentence_with_its_exact_score(rule, frames, seed):
+    (log_probs, dictation), space = (
+        seen(frames, seed),
+        SearchSpace(TOKENS, TokenGraph(Grammar(rule[0]), TOKENS)),
+    )
+    exact = exact_scores(log_probs, dictation, [TOKENS.encode(words) for words in rule[1]])
+    found = search.joint_search(dictation.text_model(), log_probs.numpy(), space, 100, frames)
+    assert [one.tokens for one in found[:1]] == sorted(exact, key=exact.get)[-1:]
+    assert [one.log_prob for one in found] == pytest.approx([exact[one.tokens] for one in found], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_free_search_ranks_every_text_exactly_and_writes_no_blank(seed, monkeypatch):
+    monkeypatch.setattr(search, "_MARGIN", np.inf)
+    log_probs, dictation = seen(3, seed)
+    texts = [list(text) for size in range(4) for text in product(range(1, 5), repeat=size)]
+    found = search.joint_search(dictation.text_model(), log_probs.numpy(), SearchSpace(TOKENS), 100, 3)
+    exact = exact_scores(log_probs, dictation, texts)
+    assert {one.tokens: one.log_prob for one in found} == pytest.approx(exact, abs=1e-3)

@@ -1,0 +1,97 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vsr_runtime.text.labels import read_labels
+from vsr_runtime.text.table import read_table
+from vsr_sdk import LabelError
+
+CLEAN = {"a.mp4": ("bin", "blue"), "Zoë b.MOV": ("lay", "two")}
+
+
+def folder_with(folder, files):
+    for name, content in {**dict.fromkeys(CLEAN, ""), **files}.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def labels_in(folder, labels=None):
+    clips, left_out = read_labels(folder, labels)
+    return {clip.path.name: clip.words for clip in clips}, list(map(str, left_out))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.csv": "file_name,text\na.mp4,bin blue\nZoë b.MOV,lay two\n"},
+        {"Metadata.CSV": "\ufeffFile Name;Text\r\nA.MP4;Bin blue.\r\n;\r\nZoe\u0308 b.mov;lay 2\r\n"},
+        {"metadata.csv": "My clips,,\n\ntext,file_name,\nbin blue,./a.mp4,\n\nlay two,Zoë b,\n"},
+        {"metadata.csv": "sep=;\nfile;transcript\nC:\\clips\\a.mp4;bin blue\nZoë b.MOV;lay two"},
+        {"metadata.csv": 'file_name, text\ra.mp4, bin, blue\r"Zoë b.MOV", "lay\ntwo"\r'},
+        {"metadata.tsv": "file_name\ttext\na.mp4\tbin blue\nfile_name\ttext\nZoë b.MOV\tlay two\n"},
+        {"metadata.jsonl": '{"file_name":"a.mp4","text":"bin blue"}\n\n{"File":"Zoë b.MOV","Text":"lay 2"}'},
+        {"a.txt": "Bin blue\n", "Zoë b.align": "0 10 sil\n10 20 lay\n20 25 sp\n25 30 two\n", "._a.mp4": ""},
+    ],
+)
+def test_labels_as_people_save_them_read_as_clean_ones(tmp_path, files):
+    assert labels_in(folder_with(tmp_path, files)) == (CLEAN, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a.mp4,bin blue\n", "no header row"),
+        ("file_name,text\na.mp4,bin\n".encode("utf-16"), "not UTF-8"),
+        ("file_name,text\nZoë b.MOV,lay\n".encode("cp1252"), "not UTF-8"),
+        ("file_name,sentence,label\na.mp4,x,y\n", "could each be the text"),
+        ('file_name,text\na.mp4,"bin\nZoë b.MOV,lay\n', "line 2: a quote is not closed"),
+        ("file_name,text\na.mp4,bin blue,retake\n", "line 2: the row has more cells"),
+        ("text,file_name\nbin, blue,a.mp4\n", "line 2: the row has more cells"),
+    ],
+)
+def test_an_ambiguous_label_file_gets_its_cause(tmp_path, content, cause):
+    with pytest.raises(LabelError, match=f"metadata.csv.*{cause}"):
+        read_labels(folder_with(tmp_path, {"metadata.csv": content}))
+
+
+def test_clips_and_labels_without_a_partner_are_named(tmp_path):
+    rows = "file_name,text\na.mp4,bin blue\ngone.mp4,lay\nc.mp4,one\nc.mp4,two\nd.mp4,\n"
+    found, left_out = labels_in(folder_with(tmp_path, {"metadata.csv": rows, "c.mp4": "", "d.mp4": ""}))
+    assert list(found) == ["a.mp4"]
+    causes = {
+        "gone.mp4": "has no clip",
+        "Zoë b.MOV": "no label",
+        "c.mp4": "lines 4 and 5",
+        "d.mp4": "no label",
+    }
+    assert all(any(name in line and cause in line for line in left_out) for name, cause in causes.items())
+
+
+def test_a_row_for_another_folder_labels_no_clip_here(tmp_path):
+    rows = f"file_name,text\n{tmp_path.name}/a.mp4,bin blue\nother/a.mp4,set\nother/Zoë b.MOV,lay\n"
+    assert labels_in(folder_with(tmp_path, {"metadata.csv": rows}))[0] == {"a.mp4": ("bin", "blue")}
+
+
+CELL = st.text("ab ,;\t|\"'é", min_size=1, max_size=8).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(CELL, CELL), max_size=5), st.sampled_from(",;\t|"), st.sampled_from(["\n", "\r\n"]))
+def test_any_table_that_the_csv_module_writes_is_read_back(tmp_path_factory, rows, separator, newline):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=newline).writerows([("file_name", "text"), *rows])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert [tuple(row.cells.values()) for row in read_table(path, {"file_name": (), "text": ()})] == rows
+
+
+@given(st.text('ab,;"\n\r\t{}:\\', max_size=40), st.sampled_from(["any.csv", "any.jsonl"]))
+def test_any_text_is_read_or_gets_a_label_error(tmp_path_factory, text, name):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_text("a,b\n" * name.endswith("csv") + text)
+    try:
+        assert all(row.cells.keys() == {"a", "b"} for row in read_table(path, {"a": (), "b": ()}))
+    except LabelError as error:
+        assert name in str(error)

@@ -1,0 +1,232 @@
+import json
+import tracemalloc
+from itertools import chain, repeat
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from helpers import FIXTURES, TEST, cli, write_video
+from vsr_runtime.decoding.transcript import Update
+from vsr_runtime.streaming import endpointer as splitter
+from vsr_runtime.streaming.clip_reader import ClipReader
+from vsr_runtime.vision.tracker import FaceTracker
+from vsr_runtime.vision.video import read_video
+from vsr_sdk import LipClip, NoFaceError, Recognizer, VideoError, extract_lips
+
+PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+CLIP, SAID = TEST / "06.mp4", "lay blue at d seven soon"
+# The drawn face shows some words too faintly for a test to depend on them.
+RULES = "(bin|lay|place|set) (blue|green|red|white) at d seven (again|now|please|soon)"
+SPEECH = np.s_[14:58]
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return np.stack(list(read_video(CLIP)))
+
+
+@pytest.fixture(scope="module")
+def lips(frames):
+    return extract_lips(frames)
+
+
+@pytest.fixture(scope="module")
+def alice():
+    return Recognizer(prompt=PROMPT, grammar=RULES)
+
+
+@pytest.fixture
+def as_alice(tmp_path):
+    (tmp_path / "rules.txt").write_text(RULES)
+    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt"
+
+
+@pytest.fixture(scope="module")
+def once(alice, lips):
+    return alice.read(lips)
+
+
+def texts(updates):
+    return [update.text for update in updates if update.final]
+
+
+def pushed(stream, frames, start=0.0):
+    return [update for tick, frame in enumerate(frames) for update in stream.push(frame, start + tick / 25)]
+
+
+def test_partials_grow_into_a_final_with_the_callers_times_soon_after_the_last_word(alice, frames, once):
+    stream, updates = alice.start_stream(), []
+    for tick, frame in enumerate(chain(frames, repeat(frames[-1], 10))):
+        updates += [(1000 + tick / 25, update) for update in stream.push(frame, 1000 + tick / 25)]
+    *partials, (when, final) = updates
+    assert {one.kind for _, one in partials} == {"partial"} and partials[-1][1].text.startswith("lay blue")
+    assert final.text == SAID and final.calibrated and not stream.close()
+    assert (final.start, final.end) == pytest.approx(
+        (1000 + once.words[0].start, 1000 + once.words[-1].end), abs=0.1
+    )
+    assert when - final.end < 0.45
+
+
+def test_dropped_frames_and_another_rate_change_nothing(alice, frames):
+    times = np.delete(np.arange(180) / 30, np.s_[::7])
+    filmed = np.concatenate([frames, frames])[(times * 25).round().astype(int)]
+    assert texts(alice.stream(iter(filmed), timestamps=times)) == [SAID, SAID]
+
+
+def test_a_lost_face_a_hidden_mouth_and_a_stall_are_events_and_reading_goes_on(alice, frames):
+    covered = frames[:20].copy()
+    covered[:, 160:205, 100:190] = (200, 170, 120)
+    stream = alice.start_stream(partials=False)
+    updates = pushed(stream, [*frames[:5], *np.full_like(frames[:20], 90), *frames[:9], *covered, *frames])
+    updates += pushed(stream, frames, start=3600) + stream.close()
+    kinds = [update.text or update.kind for update in updates]
+    visible = "mouth visible"
+    assert kinds == ["face lost", visible, "mouth hidden", visible, SAID, "frames missing", visible, SAID]
+    assert updates[0].start == pytest.approx(0.2, abs=0.05) and "covered" in updates[2].message
+    assert 3600 < updates[-1].start < 3601
+
+
+def test_a_sentence_whose_end_is_hidden_is_never_completed_by_guesswork(alice, frames):
+    (final,) = (one for one in alice.stream([*frames[:52], *np.full_like(frames[:20], 90)]) if one.final)
+    assert (final.text, final.reason) == ("", "interrupted") and final.alternatives
+
+
+def test_a_larger_face_that_leans_in_is_not_followed(alice, frames):
+    height, width = frames.shape[1:3]
+    wide = np.full((150, height, 2 * width, 3), 90, np.uint8)
+    wide[:, :, :width] = np.concatenate([frames, frames])
+    wide[40:, :, width:] = cv2.resize(frames[0, 30:-30, 30:-30], (width, height))
+    assert texts(alice.stream(wide)) == [SAID, SAID]
+
+
+def test_a_still_face_gives_nothing_and_takes_no_more_memory_as_time_passes(alice, frames):
+    noisy = np.clip(frames[0] + np.random.default_rng(0).normal(0, 4, (9, *frames[0].shape)), 0, 255).astype(
+        np.uint8
+    )
+    stream, held = alice.start_stream(), []
+    tracemalloc.start()
+    for round_ in range(3):
+        assert pushed(stream, (noisy[tick % 9] for tick in range(90)), 3.6 * round_) == []
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[2] - held[1] < 200_000
+
+
+def test_push_to_talk_reads_only_what_is_said_while_it_is_held(alice, frames):
+    stream = alice.start_stream(push_to_talk=True, partials=False)
+    assert pushed(stream, frames) == [] == stream.release()
+    stream.press()
+    assert pushed(stream, [*frames, *repeat(frames[-1], 25)], 3) == []
+    assert texts(stream.release()) == [SAID] and stream.close() == []
+    with pytest.raises(VideoError, match="push_to_talk=True"):
+        alice.start_stream().press()
+
+
+def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(alice, lips):
+    crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
+    assert len(crops) > splitter.WINDOW
+    result = alice.read(LipClip(crops))
+    assert [round(one.start * 25 / 44 - 0.35) for one in result.utterances] == list(range(10))
+
+
+def test_free_speech_longer_than_the_window_is_cut_in_its_longest_silence(lips, monkeypatch):
+    def speech_in(clip, _):  # the network hears pauses in the drawn face that real speech does not have
+        ticks = np.arange(len(clip)) + round(clip.start * 25)
+        return np.flatnonzero(~np.isin(ticks, [*range(240, 244), *range(274, 282)]))
+
+    monkeypatch.setattr(splitter, "speech_in", speech_in)
+    crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
+    first, second = Recognizer(prompt=PROMPT, free=True).read(LipClip(crops)).utterances
+    assert first.start < 1 and second.end > 17.5
+    assert 10.5 < first.end <= 277 / 25 <= second.start < 11.7
+
+
+@pytest.mark.parametrize(
+    ("parts", "text"), [("a.b", ""), ("ab.c", ""), ("abc", "a b c"), ("ab.cd", "a b c d")]
+)
+def test_unbroken_talk_gives_commands_only_if_nearly_all_of_it_is_commands(lips, monkeypatch, parts, text):
+    found = [Update(part.strip("."), kind="final") for part in parts]
+    at_pauses_then_unbroken = iter([[], found])
+    monkeypatch.setattr(ClipReader, "_parts", lambda *_: next(at_pauses_then_unbroken))
+    assert Recognizer(prompt=PROMPT, phrases=["zigzag quickly"]).read(lips).text == text
+
+
+def test_two_sentences_in_a_short_clip_are_both_read(alice, lips):
+    assert alice.read(LipClip(np.concatenate([lips.crops] * 2))).text == f"{SAID} {SAID}"
+
+
+def test_a_long_video_gets_subtitles_and_its_gaps_are_told(frames, tmp_path, once, as_alice):
+    video = write_video(tmp_path / "long.mp4", [*frames, *np.full_like(frames[:50], 90), *frames, *frames])
+    result = cli("read", video, *as_alice, "--format", "srt")
+    cues = [cue.splitlines() for cue in result.stdout.strip().split("\n\n")]
+    assert [(number, text) for number, _, text in cues] == [("1", SAID), ("2", SAID), ("3", SAID)]
+    assert float(cues[2][1][6:12].replace(",", ".")) == pytest.approx(8 + once.words[0].start, abs=0.1)
+    assert "at 3.0 s, the face is lost" in result.stderr
+
+
+def test_a_long_video_without_a_face_is_an_error(reader, frames):
+    with pytest.raises(NoFaceError, match="throughout"):
+        reader.read(repeat(np.full_like(frames[0], 90), 250))
+
+
+def test_live_captions_a_video_played_as_a_camera(as_alice):
+    lines = cli("live", "--camera", CLIP, *as_alice, "--format", "json").stdout.splitlines()
+    updates = [(update["kind"], update["text"]) for update in map(json.loads, lines)]
+    assert updates[0][0] == "partial" and updates[-1] == ("final", SAID)
+    assert "cannot be opened" in cli("live", "--camera", 99, status=1).stderr
+
+
+def test_an_apps_own_landmarks_replace_the_tracker(alice, frames, monkeypatch):
+    tracker, size = FaceTracker(), frames.shape[2:0:-1]
+    points = [(tracker.track(frame).points + 0.5) / size for frame in frames]
+    monkeypatch.setattr(FaceTracker, "track", None)
+    bystander = [SimpleNamespace(x=x, y=y) for x, y in points[0] * 0.3]
+    results = [
+        SimpleNamespace(face_landmarks=[bystander, [SimpleNamespace(x=x, y=y) for x, y in one]])
+        for one in points
+    ]
+    assert alice.read(frames, landmarks=results).text == SAID
+    assert texts(alice.stream(frames, landmarks=[*points[:30], None, *points[31:]])) == [SAID]
+    for landmarks, cause in (
+        ([points[0] * size], "not in pixels"),
+        ([points[0][:68]], "478"),
+        (points[:2], "fewer"),
+    ):
+        with pytest.raises(VideoError, match=cause):
+            alice.read(frames, landmarks=landmarks)
+
+
+def test_a_hole_of_more_than_eight_frames_is_never_read_across(alice, frames):
+    kept = np.delete(np.arange(75), np.s_[30:39])
+    updates = list(alice.stream(frames[kept], timestamps=kept / 25, partials=False))
+    assert "frames missing" in [update.kind for update in updates] and not any(texts(updates))
+    with pytest.raises(VideoError, match="frames are missing"):
+        alice.read(frames[kept], timestamps=kept / 25)
+
+
+@pytest.mark.parametrize("cut", range(30, 50, 4))
+def test_no_part_of_a_sentence_beside_a_gap_is_a_command(frames, cut):
+    words, gap = SAID.split(), np.full_like(frames[:20], 90)
+    parts = [" ".join(part) for at in range(1, 6) for part in (words[:at], words[at:])]
+    reader = Recognizer(prompt=PROMPT, phrases=parts)
+    assert not any(texts(reader.stream([*frames[:cut], *gap, *frames[cut:]], partials=False)))
+
+
+def test_a_release_gives_the_holds_finals_even_if_the_face_was_lost(alice, frames):
+    stream, gap = alice.start_stream(push_to_talk=True), np.full_like(frames[:20], 90)
+    stream.press()
+    assert texts(pushed(stream, [*frames, *gap, *frames[:15]])) == [] and texts(stream.release()) == [SAID]
+    pushed(stream, gap, 4.4)
+    stream.press()
+    assert [final.reason for final in stream.close()] == ["interrupted"]
+    assert texts(pushed(stream, frames) + stream.close()) == []
+
+
+def test_a_slow_start_a_new_frame_size_and_a_flickering_face_stop_nothing(alice, frames):
+    stream, larger = alice.start_stream(), [cv2.resize(frame, None, fx=2, fy=2) for frame in frames]
+    stream.push(frames[0], -9)
+    assert texts(pushed(stream, [*larger[:12], *frames])) == [SAID]
+    flickering = [np.full_like(frame, 90) if tick % 3 == 2 else frame for tick, frame in enumerate(frames)]
+    assert len(texts(pushed(alice.start_stream(), flickering * 2))) == 2

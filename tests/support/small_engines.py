@@ -1,0 +1,63 @@
+"""An engine of each family of networks in each precision, made once."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from helpers import SMALL, random_backbone
+from small_models import language_model_folder
+from vsr_calibration import layers
+from vsr_calibration.clips import samples_for
+from vsr_calibration.precision import convert
+from vsr_export import engine_folder
+from vsr_runtime.formats.manifest import read_manifest
+from vsr_runtime.progress import quietly
+from vsr_runtime.text.tokenizer import CHARACTERS, END, Tokenizer
+from vsr_train.backbones.backbone import load_backbone, save_backbone
+from vsr_train.training.starting_model import with_language_model
+
+
+@pytest.fixture(scope="session")
+def small_engine(tmp_path_factory):
+    @cache
+    def make(family, precision="fp32"):
+        folder = tmp_path_factory.mktemp(f"{family}-{precision}")
+        if precision == "fp32":
+            job = engine_folder.ExportJob(_backbone(family, folder), "all")
+            engine_folder.export_engine(job, folder / "engine")
+        else:
+            _convert(make(family, "fp32"), precision, folder / "engine")
+        return folder / "engine"
+
+    return lambda family, precision="fp32": make(family, precision)
+
+
+@pytest.fixture(scope="session")
+def convert_small(small_engine):
+    return lambda family, precision, out: _convert(small_engine(family), precision, out)
+
+
+def _backbone(family, folder):
+    if family != "llm":
+        config = SMALL[family]
+        tokenizer = Tokenizer([*CHARACTERS, END] if config.decoder else CHARACTERS)
+        return random_backbone(folder / "backbone", config, tokenizer).folder
+    encoder = random_backbone(folder / "encoder", SMALL["tiny"], Tokenizer())
+    model = with_language_model(encoder, str(language_model_folder(folder / "llm")))
+    save_backbone(folder / "backbone", model, None, "# Test\n", False)
+    return folder / "backbone"
+
+
+def _convert(source, precision, out):
+    """What export does after the float32 graphs, which are slow to make."""
+    manifest = read_manifest(source)
+    out.mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layers, "_FEWEST_WEIGHTS", 1)
+        conversions = convert(source, manifest, out, precision, samples_for(manifest, [], []), quietly)
+    backbone = load_backbone(source.with_name("backbone"))
+    engine_folder._complete(out, replace(manifest, precision=precision), backbone)
+    for watched in source.glob("watched-*"):
+        watched.unlink()
+    return conversions

@@ -1,0 +1,285 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import ENROLL, FIXTURES, TEST, labelled_folder, rows_of, without_the_held_out_check, write_video
+from vsr_runtime.evaluation.error_rates import score
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
+from vsr_train.backbones.backbone import load_backbone
+from vsr_train.data.batches import Batch
+from vsr_train.enrolment import tuning_loss
+from vsr_train.enrolment.evaluator import Judge
+from vsr_train.enrolment.held_out_check import run_trial
+from vsr_train.enrolment.holding_out import hold_out
+from vsr_train.enrolment.language import Language, language_of
+from vsr_train.enrolment.mismatch import find_mismatches
+from vsr_train.enrolment.missing_words import MissingWords, places_in_frames
+from vsr_train.enrolment.run import EnrolmentJob, enroll
+from vsr_train.enrolment.target import find_target
+from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.training.losses import batch_loss
+from vsr_train.training.validation import Seen, base_reading
+
+ROWS = rows_of(ENROLL)
+QUICK = TuningSettings(steps=30)
+
+
+def quick(folder, out, settings=QUICK, force=False, on_progress=lambda _: None, **target):
+    return enroll(EnrolmentJob(folder, find_target(**target), settings=settings), out, force, on_progress)
+
+
+def errors(reader, takes):
+    guesses = [reader.read(LipClip(take.crops)).text.split() for take in takes]
+    return score([take.words for take in takes], guesses).wer.errors
+
+
+@pytest.fixture(scope="module")
+def alice(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alice")
+    with without_the_held_out_check():
+        return quick(labelled_folder(folder / "clips", ROWS[:14]), folder / "alice.npz", TuningSettings(60))
+
+
+def test_a_small_prompt_reads_new_sentences_better(alice, reader, test_takes):
+    assert alice.size == alice.path.stat().st_size < 500_000
+    assert (alice.clips, alice.held_out, alice.before.wer.total) == (14, 2, 12)
+    assert errors(reader.with_prompt(alice.path), test_takes) < errors(reader, test_takes)
+
+
+def test_the_backbone_and_its_batch_norm_stay_frozen(enroll_takes):
+    target = find_target(method="add+pad+cat+lora+adapter")
+    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=3), 0)
+    start = tuner.values()
+    tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
+    fresh = load_backbone().network.state_dict()
+    assert all(
+        torch.equal(value.cpu(), fresh[key]) for key, value in target.backbone.network.state_dict().items()
+    )
+    assert not any(torch.equal(value, start[name]) for name, value in tuner.values().items())
+
+
+@without_the_held_out_check()
+def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp_path, reader, test_takes):
+    more = labelled_folder(tmp_path / "more", ROWS[14:])
+    report = quick(more, tmp_path / "next.npz", resume=alice.path)
+    earlier, later = load_prompt(alice.path), load_prompt(report.path)
+    assert later.header.enrolment.clips == 24
+    name = next(name for name in later.tensors if name.endswith(".b"))
+    assert 0.3 < np.corrcoef(earlier.tensors[name].ravel(), later.tensors[name].ravel())[0, 1] < 1
+    assert errors(reader.with_prompt(report.path), test_takes) < errors(reader, test_takes)
+    with pytest.raises(TrainingError, match="cannot change to add"):
+        find_target(method="add", resume=alice.path)
+    with pytest.raises(PromptError, match="made for the backbone"):
+        find_target(resume=FIXTURES / "v1/prompt.npz")
+
+
+def test_an_existing_prompt_survives_a_second_and_an_interrupted_enrolment(alice):
+    def interrupt(progress):
+        if progress.stage == "enrolling":
+            raise KeyboardInterrupt
+
+    before = alice.path.read_bytes()
+    with pytest.raises(OutputError, match="--force"):
+        quick(ENROLL, alice.path)
+    with pytest.raises(KeyboardInterrupt):
+        quick(alice.path.parent / "clips", alice.path, force=True, on_progress=interrupt)
+    assert alice.path.read_bytes() == before
+
+
+def test_every_unusable_clip_is_named_before_training_starts(tmp_path, frames):
+    rows = [*ROWS[:8], (ROWS[8][0], "bin blue café"), (ROWS[9][0], "set white with w seven soon " * 4)]
+    folder = labelled_folder(tmp_path / "clips", rows)
+    spoiled = {
+        "dark": frames[:20] // 20,
+        "wall": frames[:9, :40],
+        "still": frames[[0] * 20],
+        "unlabelled": frames[:2],
+    }
+    for name, video in spoiled.items():
+        write_video(folder / f"{name}.mp4", video)
+    with (folder / "metadata.csv").open("a") as file:
+        file.writelines(f"{name}.mp4,bin blue\n" for name in ("dark", "wall", "still", "gone"))
+    notes = []
+
+    def until_training(progress):
+        notes.append(progress.note or "")
+        if progress.stage == "enrolling":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        quick(folder, tmp_path / "prompt.npz", on_progress=until_training)
+    causes = {"dark": "too dark", "wall": "no face", "still": "does not move", "unlabelled": "no label"}
+    causes |= {"gone": "has no clip", "09": "'é'", "10": "too long"}
+    assert all(
+        any(f"{name}.mp4" in note and cause in note for note in notes) for name, cause in causes.items()
+    )
+
+
+def test_three_clips_are_refused(tmp_path):
+    with pytest.raises(EnrolmentError, match="at least 5 usable clips"):
+        quick(labelled_folder(tmp_path / "clips", ROWS[:3]), tmp_path / "prompt.npz")
+
+
+def test_labels_shifted_by_a_row_are_refused(tmp_path):
+    shifted = [(name, text) for (name, _), (_, text) in pairwise(ROWS[:11])]
+    with pytest.raises(EnrolmentError, match="do not match the lips"):
+        quick(labelled_folder(tmp_path / "clips", shifted), tmp_path / "prompt.npz")
+    assert not (tmp_path / "prompt.npz").exists()
+
+
+def test_only_the_mislabelled_clips_are_named(enroll_takes):
+    def saying(take, text):
+        return replace(take, words=tuple(text.split()), text=text)
+
+    backbone, takes = load_backbone(), list(enroll_takes)
+    takes[0], takes[3] = saying(takes[0], takes[3].text), saying(takes[3], takes[0].text)
+    takes[7] = saying(takes[7], "lay white at q zero again")
+    takes[9] = saying(takes[9], "call the nurse")
+    found = find_mismatches(takes, base_reading(backbone.network), backbone)
+    assert [problem.file for problem in found] == ["01.mp4", "04.mp4", "08.mp4"]
+
+
+def test_a_prompt_that_does_harm_is_not_written(tmp_path):
+    folder = labelled_folder(tmp_path / "clips", ROWS[:10])
+    with pytest.raises(EnrolmentError, match=r"did not help.* of 12 words .*Include these words: .*\bzero\b"):
+        quick(folder, tmp_path / "prompt.npz", TuningSettings(steps=10, rate_scale=300))
+    assert not (tmp_path / "prompt.npz").exists()
+
+
+def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes, monkeypatch):
+    target, events = find_target(), []
+    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=5), 0)
+    tune, base = tuner.tune, base_reading(target.backbone.network)
+    monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
+    rival = [lambda take: (events.append({take}), base(take))[1]]
+    run_trial(tuner, enroll_takes[:10], Language(target.backbone.grammar), rival, lambda _: None)
+    assert (len(events[0]), len(events[1] | events[2]), events[0] & (events[1] | events[2])) == (8, 2, set())
+
+
+class ScriptedTuner:
+    """Reads every take rightly at the strengths that it is given for each phase, and as "a" otherwise."""
+
+    steps, seed = 10, 0
+
+    def __init__(self, *good_strengths):
+        self.backbone, self._phases = load_backbone(), [None, *good_strengths]
+
+    def tune(self, *_):
+        self._phases.pop(0)
+
+    def values(self, strength):
+        return {"strength": strength}
+
+    def reading(self, strength=1.0):
+        good = strength in self._phases[0]
+        return lambda take: self.spelled(take.words if good else ["a"])
+
+    def spelled(self, words):
+        tokens = [step for token in self.backbone.tokenizer.encode(words) for step in (token, 0)]
+        return Seen((20 * torch.eye(54)[tokens + [0] * (75 - len(tokens))]).log_softmax(1).numpy())
+
+
+@pytest.mark.parametrize(
+    ("scored", "final", "written"),
+    [([1, 0.5], [1, 0.5], 1), ([0.25], [0.25], 0.25), ([1], [0.5], 0.5), ([], [], None), ([1], [], None)],
+)
+def test_the_strongest_prompt_that_passes_both_checks_is_kept(enroll_takes, scored, final, written):
+    tuner = ScriptedTuner(scored, final)
+    half_right = [lambda take: tuner.spelled(take.words[:3])]
+    outcome = run_trial(tuner, enroll_takes[:10], Language(None), half_right, lambda _: None)
+    assert outcome.values == (written and {"strength": written})
+
+
+def test_a_prompt_that_reads_every_clip_alike_has_not_learned_from_its_labels(enroll_takes):
+    takes = enroll_takes[:10]
+    held = hold_out(takes, Language(None), 0).takes
+    tuner, common = ScriptedTuner([], []), next(take for take in takes if take not in held).words
+    tuner.reading = lambda strength=1.0: lambda take: tuner.spelled(common)
+    worse = [lambda take: tuner.spelled(["x"] * 12)]
+    assert run_trial(tuner, takes, Language(None), worse, lambda _: None).values is None
+
+
+def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
+    tuner, script = ScriptedTuner([1, 0.5], [1, 0.5]), [t for t in enroll_takes if t.words[0] == "set"]
+    half_right = [lambda take: tuner.spelled(take.words[:3])]
+    assert run_trial(tuner, script, Language(None), half_right, lambda _: None).strength == 0.5
+
+
+def test_phrases_that_are_still_misread_fail_even_where_the_base_model_is_as_bad(enroll_takes):
+    takes = [replace(take, words=("bc"[index % 2],)) for index, take in enumerate(enroll_takes[:8])]
+    tuner = ScriptedTuner([], [])
+    worse = [lambda take: tuner.spelled(["x", "y", "z"])]
+    assert run_trial(tuner, takes, Language(None), worse, lambda _: None).values
+    assert not run_trial(
+        ScriptedTuner([], []), takes, Language(None, ("b", "c")), worse, lambda _: None
+    ).values
+
+
+def test_what_a_prompt_goes_on_reading_must_be_among_the_clips(alice, enroll_takes):
+    backbone, earlier = load_backbone(), load_prompt(alice.path).header
+    phrases = [replace(take, words=("stop",), text="Stop") for take in enroll_takes[:6]]
+    with pytest.raises(EnrolmentError, match="follow the grammar"):
+        language_of(phrases, backbone, earlier)
+    with pytest.raises(EnrolmentError, match="such as 'Go'"):
+        language_of(phrases, backbone, replace(earlier, phrases=("Go",)))
+    mixed = phrases + enroll_takes[6:11]
+    language = language_of(mixed, backbone, earlier)
+    held = hold_out(mixed, language, 0)
+    assert (language.phrases, language.rules) == (("Stop",), backbone.config.grammar)
+    assert (len(held.sentences), len(held.repeats)) == (2, 2)
+
+
+def test_a_script_that_always_starts_alike_does_not_make_every_sentence_start_so(
+    enroll_takes, test_takes, monkeypatch
+):
+    target = find_target()
+    judge, script = (
+        Judge(target.backbone, target.backbone.grammar),
+        [t for t in enroll_takes if t.words[1] == "red"],
+    )
+
+    def reds_after_tuning():
+        tuner = Tuner(target.backbone, target.recipe, QUICK, 0)
+        tuner.tune(script, 1.0, lambda _: None)
+        return sum(" red " in judge.decoder.decode(tuner.reading()(take)).text for take in test_takes)
+
+    guarded = reds_after_tuning()
+    monkeypatch.setattr(tuning_loss, "MissingWords", lambda _, *rest: MissingWords(enroll_takes, *rest))
+    assert guarded + 3 <= reds_after_tuning()
+
+
+def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
+    backbone = load_backbone()
+    tokenizer, takes = backbone.tokenizer, [take for take in enroll_takes if take.words[0] in ("bin", "set")]
+    spans = 10 + 8.0 * (np.arange(6)[:, None] + [0, 1])
+    batch = Batch(torch.zeros(1, 70), torch.tensor([70]), [takes[0].words], [spans], [""], torch.zeros(1, 70, dtype=torch.bool))
+    logits = torch.zeros(1, 70, len(tokenizer), requires_grad=True)
+    missing = MissingWords(takes, backbone.grammar, tokenizer, [0])
+    contest = missing.set_aside(logits.log_softmax(2), places_in_frames(batch))
+    batch_loss("ctc", contest, batch, tokenizer).backward()
+    push = {letter: float(logits.grad[0, 10:16, tokenizer.encode(letter)].sum()) for letter in "slp"}
+    assert push["s"] > 0.05 and abs(push["l"]) < 1e-4 and abs(push["p"]) < 1e-4
+
+
+def test_texts_outside_the_grammar_become_the_prompts_phrases(tmp_path, reader):
+    names = {"01.mp4": "Lights on!", "02.mp4": "Call the nurse"}
+    folder = tmp_path / "clips"
+    folder.mkdir()
+    for name, text in names.items():
+        for copy in "abc":
+            (folder / f"{copy}{name}").write_bytes((TEST / name).read_bytes())
+            (folder / f"{copy}{name}").with_suffix(".txt").write_text(text)
+    report = quick(folder, tmp_path / "prompt.npz")
+    assert report.phrases == ("Call the nurse", "Lights on!") and not report.left_out
+    assert [reader.with_prompt(report.path).read(TEST / name).text for name in names] == list(names.values())
+    assert not reader.with_prompt(report.path).read(TEST / "01.mp4").calibrated
+
+
+def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
+    (mode, own), *others = load_prompt(alice.path).header.confidence.items()
+    assert mode == "ctc grammar" and not others and own.clips == alice.held_out
+    assert own.word != find_target().confidence[mode].word

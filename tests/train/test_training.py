@@ -1,0 +1,207 @@
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import (
+    ENROLL,
+    GRID_GRAMMAR,
+    SMALL,
+    cli,
+    labelled_folder,
+    random_backbone,
+    random_network,
+    rows_of,
+    without_the_held_out_check,
+)
+from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_sdk import BackboneError, Recognizer, TrainingError, extract_lips
+from vsr_train.backbones.backbone import load_backbone
+from vsr_train.data import footage
+from vsr_train.data.batches import Batches, Mix
+from vsr_train.data.corpus import Corpus
+from vsr_train.data.splicing import Splicer
+from vsr_train.enrolment.run import EnrolmentJob, enroll
+from vsr_train.enrolment.target import find_target
+from vsr_train.enrolment.tuning import TuningSettings
+from vsr_train.recipes.presets import TrainingSettings, preset_of
+from vsr_train.training.objective import Objective
+from vsr_train.training.optimiser import Optimiser
+from vsr_train.training.run import TrainingJob, train_backbone
+
+ROWS = rows_of(ENROLL)[:6]
+
+
+def job_for(folder, family="tiny", steps=10, **changes):
+    preset = preset_of(SMALL[family])
+    return TrainingJob(
+        Corpus(folder), replace(preset, steps=steps, mix=replace(preset.mix, size=4), **changes)
+    )
+
+
+def weights(folder):
+    return torch.cat([one.flatten().float() for one in load_backbone(folder).network.state_dict().values()])
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """Each word's time is an even share of the speech: rough, but enough to splice by."""
+    folder = labelled_folder(tmp_path / "clips", ROWS)
+    for name, text in ROWS:
+        lines = [f"{15_000 + 7000 * i} {22_000 + 7000 * i} {word}" for i, word in enumerate(text.split())]
+        (folder / name).with_suffix(".align").write_text("\n".join(lines))
+    (folder / "metadata.csv").unlink()
+    return folder
+
+
+def test_training_lowers_the_loss_and_leaves_no_crops_behind(tmp_path, clips):
+    notes = []
+    train_backbone(job_for(clips, steps=40), tmp_path / "net", on_progress=lambda p: notes.append(p.note))
+    losses = [float(note.split("loss ")[1].split(",")[0]) for note in notes if note and "loss" in note]
+    assert len(losses) == 10 and losses[-1] < 0.95 * losses[0]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["clips", "net"]
+
+
+def test_a_killed_run_resumes_to_the_same_weights_without_cropping_again(tmp_path, clips, monkeypatch):
+    def kill(progress):
+        if (progress.stage, progress.done) == ("training", 6):
+            raise KeyboardInterrupt
+
+    train_backbone(job_for(clips), tmp_path / "unbroken")
+    with pytest.raises(KeyboardInterrupt):
+        train_backbone(job_for(clips), tmp_path / "resumed", on_progress=kill)
+    monkeypatch.delattr(footage, "read_footage")
+    with pytest.raises(TrainingError, match="other clips or settings"):
+        train_backbone(job_for(clips, seed=1), tmp_path / "resumed")
+    notes = []
+    train_backbone(job_for(clips), tmp_path / "resumed", on_progress=lambda p: notes.append(p.note))
+    assert "resuming at step 6" in notes
+    assert torch.equal(weights(tmp_path / "resumed"), weights(tmp_path / "unbroken"))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="two processes need two GPUs, or none")
+def test_two_processes_under_torchrun_learn_what_one_does(tmp_path, clips):
+    start = random_backbone(tmp_path / "start", SMALL["tiny"], Tokenizer())
+    command = ["train", "--video", clips, "--init", start.folder, "--steps", 5, "--batch", 5]
+    command = [*map(str, command), "--cache", str(tmp_path / "crops")]
+    cli(*command, "--out", tmp_path / "one")
+    cli(*command, "--seed", 1, "--out", tmp_path / "other")
+    torchrun = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    result = subprocess.run(
+        [sys.executable, "-m", *torchrun, "-m", "vsr_sdk", *command, "--out", tmp_path / "two"],
+        capture_output=True,
+        text=True,
+        env=os.environ | loopback,
+        timeout=300,
+    )
+    assert result.returncode == 0 and result.stdout.count("Wrote") == 1, result.stderr
+    one, two, other = (
+        torch.cat(
+            [weight.flatten() for weight in load_backbone(tmp_path / name).network.buffers() if weight.ndim]
+            + [weight.flatten() for weight in load_backbone(tmp_path / name).network.parameters()]
+        )
+        for name in ("one", "two", "other")
+    )
+    assert (two - one).norm() < 0.2 * (other - one).norm()
+
+
+def test_init_keeps_the_weights_and_the_rows_of_shared_words(tmp_path, clips):
+    start = random_backbone(tmp_path / "start", SMALL["grid"], Tokenizer.of_words(["aardvark", "lay"], True))
+    cli(
+        "train",
+        "--video",
+        clips,
+        "--init",
+        start.folder,
+        "--steps",
+        1,
+        "--batch",
+        2,
+        "--learning-rate",
+        1e-6,
+        "--out",
+        tmp_path / "next",
+    )
+    trained = load_backbone(tmp_path / "next")
+    assert torch.allclose(
+        trained.network.front_end.projection.weight, start.network.front_end.projection.weight, atol=1e-3
+    )
+    rows = [one.network.head.weight[one.tokenizer.encode(["lay"])] for one in (start, trained)]
+    assert torch.allclose(*rows, atol=1e-3) and str(start.config.backbone) in trained.card
+
+
+@pytest.mark.parametrize("family", ["grid", "lrw"])
+@without_the_held_out_check()
+def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
+    rows = ROWS if family == "grid" else [(name, text.split()[0]) for name, text in ROWS]
+    train_backbone(job_for(labelled_folder(tmp_path / "clips", rows), family, steps=4), tmp_path / "net")
+    cli("export", "--backbone", tmp_path / "net", "--out", tmp_path / "engine")
+    # A network this raw gains only from being shown the same two clips again and again.
+    own, pair = tmp_path / "own", dict([rows[0], rows[3]])
+    own.mkdir()
+    for (name, text), copy in product(pair.items(), "abc"):
+        shutil.copy(ENROLL / name, own / f"{copy}{name}")
+        (own / f"{copy}{name}.txt").write_text(text)
+    target = find_target(engine=tmp_path / "engine", method="add+pad+cat+lora+adapter")
+    report = enroll(
+        EnrolmentJob(own, target, settings=TuningSettings(steps=30, mix=Mix(2))), tmp_path / "me.npz"
+    )
+    base = Recognizer(tmp_path / "engine", phrases=pair.values(), reject=False)
+    lips = extract_lips(ENROLL / rows[0][0], base.crop_spec)
+    assert lips.crops.shape[1:] == SMALL[family].crop.shape
+    assert base.log_probs(lips).shape == (75 if family == "grid" else 1, len(base.tokens))
+    personal = base.with_prompt(report.path)
+    assert personal.read(lips).text in pair.values()
+    assert np.abs(personal.log_probs(lips) - base.log_probs(lips)).max() > 0.01
+
+
+def test_a_step_that_overflows_in_float16_is_passed_over():
+    objective = Objective(random_network(SMALL["tiny"]).requires_grad_(), Tokenizer())
+    before = [weight.clone() for weight in objective.parameters()]
+    optimiser, scaler = Optimiser(objective, TrainingSettings()), torch.GradScaler("cpu")
+    scaler.scale(sum(weight.sum() for weight in objective.parameters()) * torch.inf).backward()
+    scaler.step(optimiser)
+    assert all(map(torch.equal, before, objective.parameters()))
+
+
+def test_batches_can_be_sent_to_loader_processes(enroll_takes):
+    batches = Batches(timed(enroll_takes[:3]), SMALL["tiny"], Tokenizer(), Mix(2), 0)
+    assert torch.equal(pickle.loads(pickle.dumps(batches))[5].views, batches[5].views)
+
+
+def test_changed_weights_are_refused(tmp_path):
+    folder = random_backbone(tmp_path / "net", SMALL["tiny"], Tokenizer(), GRID_GRAMMAR).folder
+    data = (folder / "weights.safetensors").read_bytes()
+    (folder / "weights.safetensors").write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    with pytest.raises(BackboneError, match="fingerprint"):
+        load_backbone(folder)
+
+
+def timed(takes):
+    return [replace(take, spans=15 + 7.0 * (np.arange(6)[:, None] + [0, 1])) for take in takes]
+
+
+def test_splicing_makes_word_pairs_that_nobody_said_from_each_words_own_frames(enroll_takes):
+    takes, rng = timed(enroll_takes[:2]), np.random.default_rng(0)
+    spliced = [Splicer(takes).splice(takes[0], rng) for _ in range(40)]
+    assert len({take.words[4:] for take in spliced}) == 4
+    for take in spliced:
+        source = next(one for one in takes if one.words[4] == take.words[4])
+        assert np.array_equal(take.crops[46], source.crops[46])
+
+
+def test_without_augmentation_training_sees_what_the_engine_sees(enroll_takes):
+    network = load_backbone().network
+    still = Mix(1, spliced=0, silent=0, timing=0, shape=0, appearance=0)
+    drawn = Batches(enroll_takes[:1], network.config, Tokenizer(), still, 0)[0].views
+    seen = network.look(torch.from_numpy(enroll_takes[0].crops)[None])
+    assert (drawn / drawn.mean() - seen / seen.mean()).abs().mean() < 0.01
