@@ -24,9 +24,9 @@ clips = read_labels(parser.parse_args().folder)[0]
 
 reader = Recognizer()
 for name, (fps, options) in CASES.items():
-    guesses = []
+    hypotheses = []
     for clip in clips:
         frames = np.stack(list(read_video(clip.path)))[..., ::-1]
         filmed = frames[np.arange(len(frames) * fps // FPS) * FPS // fps]
-        guesses.append(reader.read(filmed, **options).text.split())
-    print(f"{name}: {score([clip.words for clip in clips], guesses).wer}")
+        hypotheses.append(reader.read(filmed, **options).text.split())
+    print(f"{name}: {score([clip.words for clip in clips], hypotheses).wer}")

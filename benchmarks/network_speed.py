@@ -25,7 +25,9 @@ network = load_backbone_of(arguments.engines[0]).network
 network.decoder, network.config = None, replace(network.config, decoder=None)
 crops = extract_lips(DEMO_CLIPS / "test/03.mp4", network.config.crop).crops
 pixels, length = torch.from_numpy(crops)[None], torch.tensor([len(crops)])
-jobs: dict[str, Callable[[], object]] = {"PyTorch": lambda: network(network.look(pixels), length).log_probs}
+jobs: dict[str, Callable[[], object]] = {
+    "PyTorch": lambda: network(network.view_of(pixels), length).log_probs
+}
 for engine in (Engine(name, "cpu") for name in arguments.engines):
     manifest = engine.manifest
     prompt = fill_slots(manifest.slots, random_tensors(manifest.slots, 0.5))

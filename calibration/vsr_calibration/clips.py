@@ -6,17 +6,18 @@ from itertools import cycle
 from pathlib import Path
 
 from vsr_calibration.drift import Sample
-from vsr_runtime.errors import VideoError, VsrError
+from vsr_runtime.errors import VideoError
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.manifest import Manifest
 from vsr_runtime.formats.prompt_file import Prompt, fill_slots
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.inference.backends.probe import moving_pattern, random_tensors
 from vsr_runtime.limits import FPS
-from vsr_runtime.progress import OnProgress, Progress
+from vsr_runtime.progress import OnProgress
 from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.text.labels import LeftOut, pair_labels
+from vsr_runtime.text.labels import LabelledClip, pair_labels
 from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.stillness import is_still
@@ -36,19 +37,17 @@ class CalibrationClip:
 def read_clips(folder: Path, spec: CropSpec, on_progress: OnProgress) -> list[CalibrationClip]:
     """An even spread of the folder's videos. They need no labels."""
     labelled, _, unlabelled = pair_labels(folder, None)
-    words = {clip.path: clip.words for clip in labelled}
-    videos = sorted([*words, *unlabelled])
-    videos = videos[:: max(-(-len(videos) // _MOST_CLIPS), 1)]
-    clips = []
-    for done, video in enumerate(videos, start=1):
-        note = None
-        try:
-            if is_still(lips := extract_lips(video, spec)):
-                raise VideoError("the mouth does not move.")
-            clips.append(CalibrationClip(lips, words.get(video)))
-        except VsrError as error:
-            note = f"left out {LeftOut.because(video, error)}"
-        on_progress(Progress("cropping", done, len(videos), note))
+    videos = sorted(
+        [*labelled, *(LabelledClip(path, "", ()) for path in unlabelled)], key=lambda one: one.path
+    )
+
+    def crop(video: LabelledClip) -> CalibrationClip:
+        if is_still(lips := extract_lips(video.path, spec)):
+            raise VideoError("the mouth does not move.")
+        return CalibrationClip(lips, video.words or None)
+
+    spread = videos[:: max(-(-len(videos) // _MOST_CLIPS), 1)]
+    clips = [clip for _, clip in crop_many(spread, crop, on_progress)]
     if len(clips) < _FEWEST_CLIPS:
         raise VideoError(
             f"{folder}: calibration needs at least {_FEWEST_CLIPS} clips of speech, and has {len(clips)}. "

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.decoding.confidence import logistic, sentence_clues, word_clues
-from vsr_runtime.decoding.transcript import Guess
+from vsr_runtime.decoding.confidence import logistic, sentence_features, word_features
+from vsr_runtime.decoding.transcript import Hypothesis
 from vsr_runtime.evaluation.reliability import all_right, words_right
 from vsr_runtime.formats.calibration import Calibration
 
-Example = tuple[Guess, Sequence[str]]
+Example = tuple[Hypothesis, Sequence[str]]
 VIEWS = 4
 # How many clips' worth the earlier weights count. A user brings only a few.
 _PRIOR_STRENGTH = 2.0
@@ -21,16 +21,19 @@ _NEWTON_STEPS = 50
 
 def fit_confidence(examples: Sequence[Example], prior: Calibration | None, views: int = VIEWS) -> Calibration:
     """Each clip gives `views` examples, which together count as one."""
-    prior, read = prior or Calibration(), [(guess, truth) for guess, truth in examples if guess.words]
+    prior, read = (
+        prior or Calibration(),
+        [(hypothesis, truth) for hypothesis, truth in examples if hypothesis.words],
+    )
     if not read:
         return prior
-    clues = np.concatenate([word_clues(guess) for guess, _ in read])
+    features = np.concatenate([word_features(hypothesis) for hypothesis, _ in read])
     right = [one for example in read for one in words_right(*example)]
     words = replace(
-        prior, word=tuple(_regress(clues, right, prior.word, views)), clips=len(examples) // views
+        prior, word=tuple(_regress(features, right, prior.word, views)), clips=len(examples) // views
     )
-    clues = np.array([sentence_clues(words, guess) for guess, _ in read])
-    bias, odds = _regress(clues, [all_right(*example) for example in read], prior.sentence, views)
+    features = np.array([sentence_features(words, hypothesis) for hypothesis, _ in read])
+    bias, odds = _regress(features, [all_right(*example) for example in read], prior.sentence, views)
     return replace(words, sentence=(bias, odds))
 
 
@@ -48,13 +51,15 @@ def views_of(crops: Pixels, seed: int) -> Iterator[Pixels]:
         yield np.ascontiguousarray(tones[np.stack(moved)][:, :, :: -1 if view % 2 else 1])
 
 
-def _regress(clues: np.ndarray, right: Sequence[bool], prior: Sequence[float], views: int) -> list[float]:
+def _regress(features: np.ndarray, right: Sequence[bool], prior: Sequence[float], views: int) -> list[float]:
     """Logistic regression, held towards `prior`."""
     weights, pull = np.array(prior, float), _PRIOR_STRENGTH * views
     for _ in range(_NEWTON_STEPS):
-        chances = logistic(clues @ weights)
-        slope = clues.T @ (chances - right) + pull * (weights - prior)
+        chances = logistic(features @ weights)
+        slope = features.T @ (chances - right) + pull * (weights - prior)
         # The floor keeps a step from overshooting where every chance is near zero or one.
-        curvature = (clues.T * np.maximum(chances * (1 - chances), 0.05)) @ clues + pull * np.eye(len(prior))
+        curvature = (features.T * np.maximum(chances * (1 - chances), 0.05)) @ features + pull * np.eye(
+            len(prior)
+        )
         weights -= np.linalg.solve(curvature, slope)
     return [round(float(weight), 4) for weight in weights]

@@ -7,7 +7,7 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.inference.graphs import Graphs, Inputs
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 
 _TEXT_TOKENS = 12
 
@@ -46,12 +46,12 @@ class Reference:
             encoding = graphs.encode(sample.crops, sample.prompt)
             frames.append(encoding.log_probs)
             if (model := encoding.text_model) is not None:
-                tree = TextTree(model)
+                cache = KvCache(model)
                 for index in range(_TEXT_TOKENS):
-                    steps.append(tree.log_probs)
+                    steps.append(cache.log_probs)
                     if writing:
-                        text.append(int(tree.log_probs.argmax()))
+                        text.append(int(cache.log_probs.argmax()))
                     if text[index] == model.spec.end:
                         break
-                    tree.extend([0], [text[index]])
+                    cache.extend([0], [text[index]])
         return [np.concatenate(rows) for rows in (frames, steps) if rows]

@@ -74,7 +74,9 @@ def convert(
                 store_tables_in_fp16(model.graph)
                 path.with_name(path.name + WEIGHTS_SUFFIX).unlink(missing_ok=True)
                 save_model(model, path)
-            drift = reference.drift(Graphs("cpu", list(map(CpuSession, paths)), manifest.decoder))
+            drift = reference.drift(
+                Graphs("cpu", list(map(CpuSession, paths)), manifest.decoder, manifest.frame_outputs)
+            )
             if drift.divergence <= MAX_DIVERGENCE:
                 conversions.append(Conversion(form.name, drift, sum(map(len, ranked)), sum(map(len, kept))))
                 break
@@ -88,7 +90,9 @@ def convert(
 
 def _watch(source: Path, manifest: Manifest, samples: Sequence[Sample]) -> tuple[Reference, list[Ranges]]:
     watchers = [Watcher(source / name, source / f"watched-{name}") for name in manifest.graphs]
-    return Reference(Graphs("cpu", watchers, manifest.decoder), samples), [one.ranges for one in watchers]
+    return Reference(Graphs("cpu", watchers, manifest.decoder, manifest.frame_outputs), samples), [
+        one.ranges for one in watchers
+    ]
 
 
 def _most_sensitive_first(graph: Path, ranges: Ranges) -> list[str | None]:

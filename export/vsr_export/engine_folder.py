@@ -107,6 +107,8 @@ def _manifest(source: Backbone, recipe: Recipe, out: Path) -> Manifest:
         precision="fp32",
         graph_sha256="",
         decoder=source.network.decoder_spec,
+        frame_outputs=source.network.frame_outputs,
+        words=source.config.words,
         confidence=built_in_confidence(source.config.backbone),
     )
 

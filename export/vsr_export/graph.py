@@ -39,10 +39,15 @@ class _WithPromptInputs(nn.Module):
 class _Encoder(_WithPromptInputs):
     def forward(self, inputs: list[Tensor], prompt: list[Tensor]) -> tuple[Tensor, ...]:
         crops, length = inputs
-        result = self.network(self.network.look(crops), length, self.hooks(prompt))
-        if result.dictation is None:
-            return (result.log_probs,)
-        return result.log_probs, result.dictation.context, result.dictation.used
+        result = self.network(self.network.view_of(crops), length, self.hooks(prompt))
+        if result.decoder_context is None:
+            return result.log_probs, *result.per_frame
+        return (
+            result.log_probs,
+            result.decoder_context.context,
+            result.decoder_context.used,
+            *result.per_frame,
+        )
 
 
 class _DecoderStep(_WithPromptInputs):
@@ -59,14 +64,14 @@ def write_graphs(network: LipReader, recipe: Recipe, folder: Path) -> None:
     encoder = _Encoder(network, Recipe(tuple(part for part in recipe.parts if not part[0].in_decoder)))
     crops = torch.zeros(1, _EXAMPLE_FRAMES, *network.config.crop.shape, dtype=torch.uint8)
     clip = {CROPS_INPUT: crops, LENGTH_INPUT: torch.tensor([_EXAMPLE_FRAMES], dtype=torch.int32)}
-    outputs = [OUTPUT, *(CONTEXT_OUTPUTS if network.decoder else ())]
+    outputs = [OUTPUT, *(CONTEXT_OUTPUTS if network.decoder else ()), *network.frame_outputs]
     frames = torch.export.Dim("frames", max=MAX_FRAMES)
     export_module(encoder, clip, [{1: frames}, None], encoder.prompt, outputs, folder / GRAPH_FILE)
     if network.decoder is None:
         return
     with torch.no_grad():
         context, used = (
-            one[0].contiguous() for one in encoder([*clip.values()], [*encoder.prompt.values()])[1:]
+            one[0].contiguous() for one in encoder([*clip.values()], [*encoder.prompt.values()])[1:3]
         )
     (layers, heads, width), new, old = network.decoder.spec.cache, 4, 7
     tokens, past = torch.arange(new, dtype=torch.int32), torch.zeros(layers, heads, old, width)

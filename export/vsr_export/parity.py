@@ -13,7 +13,7 @@ from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.inference.graphs import Graphs
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.methods.recipe import Recipe
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
@@ -31,7 +31,9 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
     """The largest difference in any log-probability. Raises if it is over the tolerance."""
     network = backbone.network
     names = (GRAPH_FILE, DECODER_FILE) if network.decoder else (GRAPH_FILE,)
-    graphs = Graphs("cpu", [CpuSession(folder / name) for name in names], network.decoder_spec)
+    graphs = Graphs(
+        "cpu", [CpuSession(folder / name) for name in names], network.decoder_spec, network.frame_outputs
+    )
     rng = np.random.default_rng(0)
     slots = recipe.slots(network)
     empty = fill_slots(slots, {})
@@ -40,7 +42,7 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
     worst = 0.0
     for length in LENGTHS:
         padded = rng.integers(0, 256, (length + _PADDING_FRAMES, *network.config.crop.shape), np.uint8)
-        crops, text = padded[:length], rng.integers(len(backbone.speller), size=_TEXT_TOKENS).tolist()
+        crops, text = padded[:length], rng.integers(len(backbone.text_tokenizer), size=_TEXT_TOKENS).tolist()
         prompted = _in_pytorch(network, crops, hooks, text)
         for case, encoding, expected in (
             ("without a prompt", graphs.encode(crops, empty), _in_pytorch(network, crops, NO_HOOKS, text)),
@@ -59,21 +61,23 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
 
 
 def _from_graphs(encoding: Encoding, text: list[int]) -> Floats:
-    """The head's log-probabilities, then the decoder's for each token, read beside a rival text."""
-    parts = [encoding.log_probs]
+    """The encoder's outputs, then the decoder's for each token, read beside a rival text."""
+    parts = [one for one in (encoding.log_probs, encoding.features, encoding.speech) if one is not None]
     if encoding.text_model is not None:
-        tree = TextTree(encoding.text_model)
-        parts.append(tree.log_probs[0])
+        cache = KvCache(encoding.text_model)
+        parts.append(cache.log_probs[0])
         for token in text:
-            tree.extend([len(tree.log_probs) - 1] * 2, [0, token])
-            parts.append(tree.log_probs[1])
+            cache.extend([len(cache.log_probs) - 1] * 2, [0, token])
+            parts.append(cache.log_probs[1])
     return np.concatenate([part.ravel() for part in parts])
 
 
 @torch.no_grad()
 def _in_pytorch(network: LipReader, crops: Pixels, hooks: Hooks, text: list[int]) -> Floats:
-    result = network(network.look(torch.from_numpy(crops)[None]), torch.tensor([len(crops)]), hooks)
-    parts = [result.log_probs]
-    if result.dictation is not None:
-        parts.append(result.dictation.logits(result.dictation.targets([text])).log_softmax(dim=-1))
+    result = network(network.view_of(torch.from_numpy(crops)[None]), torch.tensor([len(crops)]), hooks)
+    parts = [result.log_probs, *result.per_frame]
+    if result.decoder_context is not None:
+        parts.append(
+            result.decoder_context.logits(result.decoder_context.targets([text])).log_softmax(dim=-1)
+        )
     return torch.cat([part.flatten() for part in parts]).numpy()

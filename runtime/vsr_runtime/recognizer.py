@@ -9,31 +9,31 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.decoding.decoder import Writer
+from vsr_runtime.decoding.decoder import DecoderConfig
 from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
 from vsr_runtime.formats.prompt_file import Prompt, fill_slots, load_prompt
 from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS
 from vsr_runtime.inference.backends.probe import moving_pattern
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
-from vsr_runtime.phrases.decoding_graph import Vocabulary
+from vsr_runtime.phrases.decoding_graph import DecodingGraph
 from vsr_runtime.streaming.clip_reader import ClipReader
 from vsr_runtime.streaming.endpointer import Pace
-from vsr_runtime.streaming.long_video import read_lips, read_looks, updates_in
+from vsr_runtime.streaming.long_video import read_lips, read_mouth_frames, updates_in
 from vsr_runtime.streaming.stream import Stream
-from vsr_runtime.streaming.stream_state import Listener
+from vsr_runtime.streaming.stream_state import StreamState
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.vision.extract import extract_lips, naming, track_mouths
-from vsr_runtime.vision.frames import Color, FrameOptions, Region, timed_shots
+from vsr_runtime.vision.frames import Color, FrameOptions, Region, timed_frames
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.tracker import start_face_models
 
 PromptSource = str | os.PathLike[str] | bytes | None
 Search = Literal["auto", "ctc"]
 MAX_BEAM = 128
-_REHEARSED_STEPS = 5
+_WARM_UP_STEPS = 5
 
 
 class Recognizer:
@@ -61,12 +61,12 @@ class Recognizer:
         if free and constrained:
             raise GrammarError("free decoding takes no phrases and no grammar. Give one or the other.")
         self._engine = Engine(engine, backend)
-        self._writer = _writer(self._engine, search, beam)
+        self._decoder_config = _decoder_config(self._engine, search, beam)
         self._caller_decides = free or constrained
         if not self._caller_decides:
             grammar = self._engine.manifest.grammar
         language = None if grammar is None and phrases is None else Grammar(grammar, phrases)
-        self._shared, self._rejects = self._vocabulary_of(language), reject
+        self._shared, self._rejects = self._graph_of(language), reject
         self._take_on(prompt)
 
     @property
@@ -113,13 +113,15 @@ class Recognizer:
             encoding = self._clips.encode(
                 LipClip(moving_pattern(length, self.crop_spec.shape), self.crop_spec)
             )
-            if encoding.text_model is not None and self._writer is not None:
-                _rehearse_search(TextTree(encoding.text_model), self._writer.width, self.backend != "cpu")
+            if encoding.text_model is not None and self._decoder_config is not None:
+                _warm_up_search(
+                    KvCache(encoding.text_model), self._decoder_config.width, self.backend != "cpu"
+                )
 
     def unadapted(self) -> "Recognizer":
         """The base model, choosing among the same sentences: what this reader's prompt must beat."""
         reader = self.with_prompt(None)
-        reader._clips = replace(reader._clips, vocabulary=self._unadapted_vocabulary)
+        reader._clips = replace(reader._clips, graph=self._unadapted_graph)
         return reader
 
     def read(
@@ -137,8 +139,8 @@ class Recognizer:
         if isinstance(frames, LipClip):
             return read_lips(self._clips, self._lips(frames, options))
         with naming(frames):
-            looks = track_mouths(frames, self.crop_spec, options, MAX_VIDEO_SECONDS)
-            return read_looks(self._clips, looks, self.crop_spec)
+            mouth_frames = track_mouths(frames, self.crop_spec, options, MAX_VIDEO_SECONDS)
+            return read_mouth_frames(self._clips, mouth_frames, self.crop_spec)
 
     def stream(
         self,
@@ -156,7 +158,7 @@ class Recognizer:
         if isinstance(frames, str | os.PathLike):
             return self._stream_file(frames, options, partials)
         stream = self.start_stream(color=color, region=region, partials=partials)
-        return stream.over(timed_shots(frames, options))
+        return stream.over(timed_frames(frames, options))
 
     def start_stream(
         self,
@@ -168,7 +170,7 @@ class Recognizer:
     ) -> Stream:
         """For a camera's callback, which pushes each frame with its time."""
         options = FrameOptions(color=color, region=region)
-        return Stream(self._listener(partials, push_to_talk), self.crop_spec, options, push_to_talk)
+        return Stream(self._state(partials, push_to_talk), self.crop_spec, options, push_to_talk)
 
     def log_probs(self, frames: Any) -> Floats:
         """(T, tokens) from a CTC network, or (1, classes) from one that classifies words."""
@@ -176,12 +178,12 @@ class Recognizer:
 
     def _stream_file(self, path: Any, options: FrameOptions, partials: bool) -> Iterator[Update]:
         with naming(path):
-            looks = track_mouths(path, self.crop_spec, options, MAX_VIDEO_SECONDS)
-            yield from updates_in(looks, self._listener(partials))
+            mouth_frames = track_mouths(path, self.crop_spec, options, MAX_VIDEO_SECONDS)
+            yield from updates_in(mouth_frames, self._state(partials))
 
-    def _listener(self, partials: bool, push_to_talk: bool = False) -> Listener:
-        pace = Pace(partials, thrifty=self.backend == "cpu" and self._engine.is_large)
-        return Listener(self._clips, self.crop_spec, pace, push_to_talk)
+    def _state(self, partials: bool, push_to_talk: bool = False) -> StreamState:
+        pace = Pace(partials, skips_passes=self.backend == "cpu" and self._engine.is_large)
+        return StreamState(self._clips, self.crop_spec, pace, push_to_talk)
 
     def _lips(self, frames: Any, options: FrameOptions) -> LipClip:
         if not isinstance(frames, LipClip):
@@ -198,52 +200,54 @@ class Recognizer:
         return frames
 
     def _take_on(self, source: PromptSource) -> None:
-        manifest, vocabulary = self._engine.manifest, self._shared
+        manifest, graph = self._engine.manifest, self._shared
         if not isinstance(source, str | os.PathLike | bytes | None):
             raise PromptError(f"a prompt is a path, bytes or None, not {type(source).__name__}.")
-        self._unadapted_vocabulary, calibrations = vocabulary, manifest.confidence
+        self._unadapted_graph, calibrations = graph, manifest.confidence
         if source is None:
             inputs = fill_slots(manifest.slots, {})
         else:
             prompt = load_prompt(source)
             inputs = prompt.graph_inputs(manifest.backbone, manifest.slots)
             if not self._caller_decides and (prompt.header.phrases or prompt.header.grammar):
-                self._unadapted_vocabulary = vocabulary = self._own_vocabulary(prompt)
-            vocabulary = self._personal(vocabulary, prompt)
+                self._unadapted_graph = graph = self._own_graph(prompt)
+            graph = self._personal(graph, prompt)
             calibrations = calibrations | (prompt.header.confidence or {})
-        self._clips = ClipReader(self._engine.graphs, inputs, vocabulary, calibrations, self._rejects)
+        self._clips = ClipReader(self._engine.graphs, inputs, graph, calibrations, self._rejects)
 
-    def _vocabulary_of(self, grammar: Grammar | None) -> Vocabulary:
-        return Vocabulary.of(self._engine.manifest.output, self._engine.tokenizer, grammar, self._writer)
+    def _graph_of(self, grammar: Grammar | None) -> DecodingGraph:
+        return DecodingGraph.of(
+            self._engine.manifest.output, self._engine.tokenizer, grammar, self._decoder_config
+        )
 
-    def _personal(self, vocabulary: Vocabulary, prompt: Prompt) -> Vocabulary:
+    def _personal(self, graph: DecodingGraph, prompt: Prompt) -> DecodingGraph:
         tokenizer, templates = self._engine.tokenizer, prompt.templates
         if templates is not None and max(templates.index.tokens) >= len(tokenizer):
             raise PromptError(f"{prompt.source}: the prompt's phrases are damaged. Enrol again.")
-        return vocabulary.leaning(prompt.header.habits).matching(tokenizer, templates, prompt.header.phrases)
+        return graph.with_lm(prompt.header.habits).matching(tokenizer, templates, prompt.header.phrases)
 
-    def _own_vocabulary(self, prompt: Prompt) -> Vocabulary:
+    def _own_graph(self, prompt: Prompt) -> DecodingGraph:
         try:
-            return self._vocabulary_of(Grammar(prompt.header.grammar, prompt.header.phrases))
+            return self._graph_of(Grammar(prompt.header.grammar, prompt.header.phrases))
         except GrammarError as error:
             raise PromptError(f"{prompt.source}: the prompt's phrases are damaged: {error}") from error
 
 
-def _writer(engine: Engine, search: Search, beam: int | None) -> Writer | None:
+def _decoder_config(engine: Engine, search: Search, beam: int | None) -> DecoderConfig | None:
     if search not in get_args(Search):
         raise EngineError(f'search must be "auto" or "ctc", not {search!r}.')
     if beam is not None and not (isinstance(beam, int) and 1 <= beam <= MAX_BEAM):
         raise EngineError(f"beam must be a whole number from 1 to {MAX_BEAM}, not {beam!r}.")
     if engine.manifest.decoder is not None and search != "ctc":
-        return Writer(engine.manifest.decoder.kind, engine.speller, beam)
+        return DecoderConfig(engine.manifest.decoder.kind, engine.text_tokenizer, beam)
     if beam is not None:
         raise EngineError("beam sets a decoder network's search, and this reader uses none. Drop beam.")
     return None
 
 
-def _rehearse_search(tree: TextTree, beam: int, in_every_bucket: bool) -> None:
+def _warm_up_search(cache: KvCache, beam: int, in_every_bucket: bool) -> None:
     """Texts that share nothing fill the cache fastest, so a few steps meet the sizes that a search will."""
-    for _ in range(_REHEARSED_STEPS if in_every_bucket else 1):
+    for _ in range(_WARM_UP_STEPS if in_every_bucket else 1):
         for width in {min(size, beam) for size in NEW_TOKENS} if in_every_bucket else ():
-            copy.copy(tree).extend([0] * width, [0] * width)
-        tree.extend([text % len(tree.log_probs) for text in range(beam)], [0] * beam)
+            copy.copy(cache).extend([0] * width, [0] * width)
+        cache.extend([text % len(cache.log_probs) for text in range(beam)], [0] * beam)

@@ -29,7 +29,7 @@ def test_each_method_agrees_between_pytorch_and_the_built_in_engine(method, lips
         for s in recipe.slots(network)
     }
     expected = recipe.run(
-        network, values, network.look(torch.from_numpy(lips.crops)[None]), torch.tensor([75])
+        network, values, network.view_of(torch.from_numpy(lips.crops)[None]), torch.tensor([75])
     ).log_probs
     inputs = fill_slots(engine.manifest.slots, {name: value.numpy() for name, value in values.items()})
     prompted, base = (

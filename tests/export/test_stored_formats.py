@@ -8,7 +8,7 @@ from helpers import FIXTURES
 from vsr_runtime.formats.manifest import find_engine, read_manifest
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.vision.frames import FrameOptions
 from vsr_sdk import LipClip, Recognizer, extract_lips
 from vsr_train.backbones.backbone import load_backbone
@@ -27,7 +27,7 @@ def test_a_stored_engine_and_prompt_compute_what_they_did():
 def test_a_stored_backbone_and_prompt_compute_what_they_did():
     target = find_target(engine=V1 / "engine", resume=V1 / "prompt.npz")
     network = target.backbone.network
-    views = network.look(torch.from_numpy(CROPS)[None])
+    views = network.view_of(torch.from_numpy(CROPS)[None])
     log_probs = target.recipe.run(network, target.earlier_values, views, torch.tensor([9])).log_probs
     assert log_probs[0].numpy() == pytest.approx(EXPECTED["small"], abs=1e-3)
 
@@ -58,12 +58,14 @@ def test_stored_decoder_networks_compute_what_they_did(kind):
     )
     tolerance = 0.15 if engine.manifest.precision == "int8" else 2e-3
     assert encoding.log_probs == pytest.approx(expected["head"], abs=tolerance)
-    assert TextTree(encoding.text_model).log_probs == pytest.approx(expected["first"], abs=tolerance)
+    assert KvCache(encoding.text_model).log_probs == pytest.approx(expected["first"], abs=tolerance)
     target = find_target(engine=folder / "engine", resume=prompt)
     network = target.backbone.network
-    views = network.look(torch.from_numpy(CROPS)[None])
-    dictation = target.recipe.run(network, target.earlier_values, views, torch.tensor([9])).dictation
-    assert TextTree(dictation.text_model()).log_probs == pytest.approx(expected["in_pytorch"], abs=2e-3)
+    views = network.view_of(torch.from_numpy(CROPS)[None])
+    decoder_context = target.recipe.run(
+        network, target.earlier_values, views, torch.tensor([9])
+    ).decoder_context
+    assert KvCache(decoder_context.text_model()).log_probs == pytest.approx(expected["in_pytorch"], abs=2e-3)
 
 
 def test_a_stored_prompts_phrases_habits_and_calibration_open_whole():

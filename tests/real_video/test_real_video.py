@@ -45,8 +45,8 @@ def test_a_known_speaker_is_read_well(reader):
 def test_opencvs_bgr_frames_at_30_fps_need_no_options(reader):
     rows = rows_of(GRID / "seen")[:15]
     videos = (np.stack(list(read_video(GRID / "seen" / name))) for name, _ in rows)
-    guesses = [reader.read(video[np.arange(90) * 5 // 6, :, :, ::-1]).text.split() for video in videos]
-    assert score([text.split() for _, text in rows], guesses).wer.rate <= 0.1
+    hypotheses = [reader.read(video[np.arange(90) * 5 // 6, :, :, ::-1]).text.split() for video in videos]
+    assert score([text.split() for _, text in rows], hypotheses).wer.rate <= 0.1
 
 
 def test_the_corpuss_own_files_are_labelled_and_timed_as_it_says(reader):

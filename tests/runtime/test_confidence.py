@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from helpers import CLIP, ENROLL, FIXTURES, SAID, cli, labelled_folder, rows_of
 from vsr_calibration import engine_confidence
 from vsr_calibration.confidence import fit_confidence
-from vsr_runtime.decoding.transcript import Guess
+from vsr_runtime.decoding.transcript import Hypothesis
 from vsr_runtime.evaluation.reliability import reliabilities, reliability, words_right
 from vsr_runtime.formats.manifest import find_engine
 from vsr_sdk import LipClip, Recognizer, Word
@@ -20,7 +20,9 @@ PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
 
 def guess_of(words, fit=-0.1):
     timed = tuple(Word(word, 0, 1, 0.99) for word in words)
-    return Guess(" ".join(words), 0.99, timed, fits=(fit,) * len(words), blurs=(0.1,) * len(words), blur=1)
+    return Hypothesis(
+        " ".join(words), 0.99, timed, fits=(fit,) * len(words), entropies=(0.1,) * len(words), clip_entropy=1
+    )
 
 
 def test_lips_that_match_no_phrase_give_no_text_but_a_reason_and_the_alternatives(lips):
@@ -60,8 +62,10 @@ def test_fitting_makes_overconfident_scores_into_probabilities():
         (guess_of(["a"], 1 - 1 / chance), ["a" if rng.random() < chance else "b"]) for chance in chances
     ]
     fitted = fit_confidence(examples[:800], None)
-    guesses, truths = zip(*examples[800:], strict=True)
-    before, after = (reliabilities(one, truths) for one in (guesses, list(map(fitted.applied_to, guesses))))
+    hypotheses, truths = zip(*examples[800:], strict=True)
+    before, after = (
+        reliabilities(one, truths) for one in (hypotheses, list(map(fitted.applied_to, hypotheses)))
+    )
     assert before["words"].ece > 0.4 and after["words"].auroc > 0.75
     assert after["words"].ece < 0.06 and after["sentences"].ece < 0.06
 

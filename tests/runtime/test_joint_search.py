@@ -13,7 +13,7 @@ from vsr_runtime.decoding import joint_search as search
 from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
 from vsr_runtime.decoding.prefix import SearchSpace
 from vsr_runtime.decoding.token_graph import TokenGraph
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import Tokenizer
 
@@ -23,12 +23,12 @@ NETWORK = random_network(SMALL["conformer"], len(TOKENS))
 
 def seen(frames, seed):
     crops = torch.randint(256, (1, frames, 96, 96), generator=torch.manual_seed(seed))
-    result = NETWORK(NETWORK.look(crops), torch.tensor([frames]))
-    return (4 * result.logits).log_softmax(-1)[0], result.dictation
+    result = NETWORK(NETWORK.view_of(crops), torch.tensor([frames]))
+    return (4 * result.logits).log_softmax(-1)[0], result.decoder_context
 
 
-def exact_scores(log_probs, dictation, texts):
-    written = np.array([-float(dictation.losses([text])) for text in texts])
+def exact_scores(log_probs, decoder_context, texts):
+    written = np.array([-float(decoder_context.losses([text])) for text in texts])
     scores = 0.9 * written + 0.1 * by_ctc(log_probs, texts)
     return {tuple(text): score for text, score in zip(texts, scores, strict=True) if np.isfinite(score)}
 
@@ -51,25 +51,25 @@ def test_a_prefix_has_the_probability_of_all_texts_that_start_with_it(prefix, fr
     st.lists(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 5)), min_size=1, max_size=4), max_size=6)
 )
 def test_texts_that_share_a_cache_score_as_each_would_alone(steps):
-    dictation = seen(5, 0)[1]
-    tree, texts = TextTree(dictation.text_model()), [[]]
+    decoder_context = seen(5, 0)[1]
+    tree, texts = KvCache(decoder_context.text_model()), [[]]
     for step in steps:
         parents, tokens = [parent % len(texts) for parent, _ in step], [token for _, token in step]
         texts = [[*texts[parent], token] for parent, token in zip(parents, tokens, strict=True)]
         tree.extend(parents, tokens)
-    alone = [dictation.logits(dictation.targets([text]))[0, -1].log_softmax(0) for text in texts]
+    alone = [decoder_context.logits(decoder_context.targets([text]))[0, -1].log_softmax(0) for text in texts]
     assert tree.log_probs == pytest.approx(torch.stack(alone).numpy(), abs=1e-4)
 
 
 @settings(max_examples=40)
 @given(RULES, st.integers(1, 10), st.integers(0, 1000))
 def test_a_wide_search_finds_a_grammars_best_sentence_with_its_exact_score(rule, frames, seed):
-    (log_probs, dictation), space = (
+    (log_probs, decoder_context), space = (
         seen(frames, seed),
         SearchSpace(TOKENS, TokenGraph(Grammar(rule[0]), TOKENS)),
     )
-    exact = exact_scores(log_probs, dictation, [TOKENS.encode(words) for words in rule[1]])
-    found = search.joint_search(dictation.text_model(), log_probs.numpy(), space, 100, frames)
+    exact = exact_scores(log_probs, decoder_context, [TOKENS.encode(words) for words in rule[1]])
+    found = search.joint_search(decoder_context.text_model(), log_probs.numpy(), space, 100, frames)
     assert [one.tokens for one in found[:1]] == sorted(exact, key=exact.get)[-1:]
     assert [one.log_prob for one in found] == pytest.approx([exact[one.tokens] for one in found], abs=1e-3)
 
@@ -77,8 +77,8 @@ def test_a_wide_search_finds_a_grammars_best_sentence_with_its_exact_score(rule,
 @pytest.mark.parametrize("seed", range(4))
 def test_a_free_search_ranks_every_text_exactly_and_writes_no_blank(seed, monkeypatch):
     monkeypatch.setattr(search, "_MARGIN", np.inf)
-    log_probs, dictation = seen(3, seed)
+    log_probs, decoder_context = seen(3, seed)
     texts = [list(text) for size in range(4) for text in product(range(1, 5), repeat=size)]
-    found = search.joint_search(dictation.text_model(), log_probs.numpy(), SearchSpace(TOKENS), 100, 3)
-    exact = exact_scores(log_probs, dictation, texts)
+    found = search.joint_search(decoder_context.text_model(), log_probs.numpy(), SearchSpace(TOKENS), 100, 3)
+    exact = exact_scores(log_probs, decoder_context, texts)
     assert {one.tokens: one.log_prob for one in found} == pytest.approx(exact, abs=1e-3)

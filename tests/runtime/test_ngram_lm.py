@@ -16,12 +16,12 @@ from vsr_runtime.decoding.token_graph import TokenGraph
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.ngram_lm import Habits, count_sequences
+from vsr_runtime.text.ngram_lm import NgramLm, count_sequences
 from vsr_sdk import LabelError, LipClip, Recognizer
 from vsr_train.enrolment import run as enrolment
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import TuningSettings
-from vsr_train.enrolment.user_text import MAX_TEXT_BYTES, read_user_text, script_habits
+from vsr_train.enrolment.user_text import MAX_TEXT_BYTES, read_user_text, script_ngrams
 
 SENTENCES = st.lists(
     st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=4), min_size=1, max_size=6
@@ -37,7 +37,7 @@ def torn_between(one, other, share=0.4):
 @given(RULES, SENTENCES, st.integers(0, 1000))
 def test_the_search_adds_each_words_score_once_however_it_is_spelled(rule, said, seed):
     grammar, log_probs = Grammar(rule[0]), noise(14, seed)
-    space = SearchSpace(LETTERS, TokenGraph(grammar, LETTERS)).leaning(count_sequences(said), 1.0)
+    space = SearchSpace(LETTERS, TokenGraph(grammar, LETTERS)).with_lm(count_sequences(said), 1.0)
     found = {one.tokens: one.log_prob for one in beam_search(log_probs.numpy(), space, beam=1000)}
     for words in rule[1]:
         marked, tokens = ("<", *words), LETTERS.encode(words)
@@ -52,24 +52,24 @@ def test_the_search_adds_each_words_score_once_however_it_is_spelled(rule, said,
 
 @given(SENTENCES, st.sampled_from([("<",), ("a",), ("<", "b"), ("a", "ab")]))
 def test_habits_only_move_probability_between_choices_and_leave_each_a_fifth(said, history):
-    habits = Habits(count_sequences(said), None)
+    habits = NgramLm(count_sequences(said), None)
     ratios = [math.exp(habits.score(history, word, 4, whole=True)) for word in ("a", "b", "ab", "never")]
     assert sum(ratios) == pytest.approx(4) and min(ratios) > 0.2
 
 
 def test_a_habit_settles_a_doubt_and_yields_to_clear_lips():
     plain = decoder_for("ctc", LETTERS, Grammar("(go|stop) (a|b)"))
-    leaning = plain.leaning(count_sequences([("go", "a")] * 9 + [("stop", "b")] * 9))
+    with_lm = plain.with_lm(count_sequences([("go", "a")] * 9 + [("stop", "b")] * 9))
     doubtful = torn_between("..Go..A..", "..Go..B..")
-    assert (plain.decode(doubtful).text, leaning.decode(doubtful).text) == ("go b", "go a")
-    assert leaning.decode(spikes("..Go..B..")).text == "go b"
+    assert (plain.decode(doubtful).text, with_lm.decode(doubtful).text) == ("go b", "go a")
+    assert with_lm.decode(spikes("..Go..B..")).text == "go b"
 
 
 def test_without_a_grammar_the_users_own_word_beats_its_look_alike():
     plain, doubtful = decoder_for("ctc", LETTERS, None), torn_between(".Hi.Maya.", ".Hi.Baya.", 0.1)
-    leaning = plain.leaning(count_sequences([("thanks", "maya")]))
-    assert (plain.decode(doubtful).text, leaning.decode(doubtful).text) == ("hi baya", "hi maya")
-    assert leaning.decode(spikes(".Hi.Tom.")).text == "hi tom"
+    with_lm = plain.with_lm(count_sequences([("thanks", "maya")]))
+    assert (plain.decode(doubtful).text, with_lm.decode(doubtful).text) == ("hi baya", "hi maya")
+    assert with_lm.decode(spikes(".Hi.Tom.")).text == "hi tom"
 
 
 def test_a_text_counts_the_same_however_it_was_saved(tmp_path):
@@ -86,7 +86,7 @@ def test_only_a_script_with_real_habits_gives_any(enroll_takes):
     grammar, rng = Grammar(GRID_GRAMMAR), np.random.default_rng(0)
 
     def habits(sentences):
-        return script_habits([replace(enroll_takes[0], words=words) for words in sentences], grammar, LETTERS)
+        return script_ngrams([replace(enroll_takes[0], words=words) for words in sentences], grammar, LETTERS)
 
     varied = [grammar.sample(rng) for _ in range(30)]
     assert not habits(varied)

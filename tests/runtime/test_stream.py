@@ -9,7 +9,7 @@ import pytest
 
 from helpers import FIXTURES, TEST, cli, write_video
 from vsr_runtime.decoding.transcript import Update
-from vsr_runtime.streaming import endpointer as splitter
+from vsr_runtime.streaming import endpointer as endpointer
 from vsr_runtime.streaming.clip_reader import ClipReader
 from vsr_runtime.vision.tracker import FaceTracker
 from vsr_runtime.vision.video import read_video
@@ -126,7 +126,7 @@ def test_push_to_talk_reads_only_what_is_said_while_it_is_held(alice, frames):
 
 def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(alice, lips):
     crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
-    assert len(crops) > splitter.WINDOW
+    assert len(crops) > endpointer.WINDOW
     result = alice.read(LipClip(crops))
     assert [round(one.start * 25 / 44 - 0.35) for one in result.utterances] == list(range(10))
 
@@ -136,7 +136,7 @@ def test_free_speech_longer_than_the_window_is_cut_in_its_longest_silence(lips, 
         ticks = np.arange(len(clip)) + round(clip.start * 25)
         return np.flatnonzero(~np.isin(ticks, [*range(240, 244), *range(274, 282)]))
 
-    monkeypatch.setattr(splitter, "speech_in", speech_in)
+    monkeypatch.setattr(endpointer, "speech_in", speech_in)
     crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
     first, second = Recognizer(prompt=PROMPT, free=True).read(LipClip(crops)).utterances
     assert first.start < 1 and second.end > 17.5

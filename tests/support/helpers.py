@@ -117,7 +117,7 @@ def write_video(path, frames, fps=25, rotation=0, aspect=None, options=None):
 @contextmanager
 def without_the_held_out_check():
     """On two clips and a few steps, its verdict would hang on rounding. It has tests of its own."""
-    with patch.multiple(trial._Check, helps=lambda *_: True, does_no_harm=lambda *_: True):
+    with patch.multiple(trial.HeldOutCheck, helps=lambda *_: True, does_no_harm=lambda *_: True):
         yield
 
 

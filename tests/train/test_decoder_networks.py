@@ -23,11 +23,11 @@ from small_models import language_model_folder, small_checkpoint, subword_folder
 from vsr_runtime.formats.prompt_file import fill_slots, load_prompt
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import BackboneError, EngineError, Recognizer, TrainingError
 from vsr_train.backbones.backbone import load_backbone
-from vsr_train.data.batches import Batches, Mix
+from vsr_train.data.batches import AugmentationConfig, Batches
 from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
@@ -37,7 +37,7 @@ from vsr_train.training.objective import Objective
 from vsr_train.training.projector import ProjectorObjective
 from vsr_train.training.starting_model import with_language_model
 
-QUICK = TuningSettings(3, mix=Mix(2), language_steps=3)
+QUICK = TuningSettings(3, augmentation=AugmentationConfig(2), language_steps=3)
 PHRASES = ["Quick dog!", "Lay the fox over"]
 
 
@@ -90,9 +90,9 @@ def test_the_engine_reads_free_text_as_pytorch_does(made, lips):
         replace(lips, crops=lips.crops[20:40], lips=None),
     )
     network = target.backbone.network
-    views = network.look(torch.from_numpy(clip.crops)[None])
+    views = network.view_of(torch.from_numpy(clip.crops)[None])
     result = target.recipe.run(network, target.earlier_values, views, torch.tensor([20]))
-    encoding = Encoding(result.log_probs[0].numpy(), result.dictation.text_model())
+    encoding = Encoding(result.log_probs[0].numpy(), result.decoder_context.text_model())
     expected = target.backbone.decoder(None, target.earlier.header.habits).decode(encoding)
     assert Recognizer(made / "engine", made / "alice.npz").read(clip).text == expected.text
 
@@ -102,7 +102,7 @@ def test_every_method_learns_and_then_agrees_between_pytorch_and_the_engine(made
     network = backbone.network
 
     def first_token(values):
-        return TextTree(
+        return KvCache(
             engine.graphs.encode(crops, fill_slots(engine.manifest.slots, values)).text_model
         ).log_probs
 
@@ -113,17 +113,20 @@ def test_every_method_learns_and_then_agrees_between_pytorch_and_the_engine(made
             continue
         recipe = Recipe.parse(name)
         tuner = Tuner(
-            backbone, recipe, replace(QUICK, steps=1, language_steps=1, rate_scale=100, mix=Mix(1)), 0
+            backbone,
+            recipe,
+            replace(QUICK, steps=1, language_steps=1, rate_scale=100, augmentation=AugmentationConfig(1)),
+            0,
         )
         start = tuner.values()
         tuner.tune(enroll_takes[:2], 1.0, lambda _: None)
         values = tuner.values()
-        dictation = recipe.run(
-            network, values, network.look(torch.from_numpy(crops)[None]), torch.tensor([12])
-        ).dictation
+        decoder_context = recipe.run(
+            network, values, network.view_of(torch.from_numpy(crops)[None]), torch.tensor([12])
+        ).decoder_context
         actual, earlier = (first_token({key: v.numpy() for key, v in one.items()}) for one in (values, start))
         assert actual == pytest.approx(
-            dictation.logits(dictation.targets([[]]))[0].log_softmax(1).numpy(), abs=2e-3
+            decoder_context.logits(decoder_context.targets([[]]))[0].log_softmax(1).numpy(), abs=2e-3
         )
         assert np.abs(actual - earlier).max() > 1e-4, name
 
@@ -172,12 +175,12 @@ def test_a_language_model_scores_a_padded_batch_as_it_scores_step_by_step(family
     network, recipe = model.network.requires_grad_(False), Recipe.parse("llm-prompt:3+llm-lora:2")
     values = {slot.name: 0.2 * torch.randn(slot.shape) for slot in recipe.slots(network)}
     views, text = (
-        network.look(torch.from_numpy(enroll_takes[0].crops)[None]),
-        model.speller.encode(["bin", "fox"]),
+        network.view_of(torch.from_numpy(enroll_takes[0].crops)[None]),
+        model.text_tokenizer.encode(["bin", "fox"]),
     )
-    both = recipe.run(network, values, views.repeat(2, 1, 1, 1, 1), torch.tensor([30, 75])).dictation
+    both = recipe.run(network, values, views.repeat(2, 1, 1, 1, 1), torch.tensor([30, 75])).decoder_context
     tree, total = (
-        TextTree(recipe.run(network, values, views[:, :30], torch.tensor([30])).dictation.text_model()),
+        KvCache(recipe.run(network, values, views[:, :30], torch.tensor([30])).decoder_context.text_model()),
         0,
     )
     for token in [*text, network.decoder.spec.end]:
@@ -196,15 +199,18 @@ def test_training_teaches_the_decoder_to_tell_clips_apart(tmp_path, enroll_takes
     backbone = random_backbone(tmp_path / "backbone", SMALL["conformer"], tokenizer)
     takes = [replace(take, words=(word,)) for take, word in zip(enroll_takes, ("one", "two"), strict=False)]
     takes[1] = replace(takes[1], footage=replace(takes[1].footage, crops=255 - takes[1].crops))
-    network, mix = backbone.network.requires_grad_(), Mix(4, 0, 0, timing=0, appearance=0, plain=True)
+    network, augmentation = (
+        backbone.network.requires_grad_(),
+        AugmentationConfig(4, 0, 0, timing=0, appearance=0, plain=True),
+    )
     objective, optimiser = Objective(network, tokenizer), torch.optim.Adam(network.parameters(), 0.005)
-    batches = Batches(takes, network.config, tokenizer, mix, 0)
+    batches = Batches(takes, network.config, tokenizer, augmentation, 0)
     for step in range(25):
         optimiser.zero_grad()
         objective(batches[step]).backward()
         optimiser.step()
-    views = network.look(torch.from_numpy(np.stack([take.crops for take in takes])))
-    assert network(views, torch.tensor([75, 75])).dictation.losses([[1], [2]]).max() < 0.5
+    views = network.view_of(torch.from_numpy(np.stack([take.crops for take in takes])))
+    assert network(views, torch.tensor([75, 75])).decoder_context.losses([[1], [2]]).max() < 0.5
 
 
 def test_a_beam_is_refused_where_there_is_no_decoder_network():

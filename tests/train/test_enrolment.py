@@ -12,8 +12,8 @@ from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingE
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
 from vsr_train.enrolment import tuning_loss
-from vsr_train.enrolment.evaluator import Judge
-from vsr_train.enrolment.held_out_check import run_trial
+from vsr_train.enrolment.evaluator import Evaluator
+from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.language import Language, language_of
 from vsr_train.enrolment.mismatch import find_mismatches
@@ -22,7 +22,7 @@ from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.training.losses import batch_loss
-from vsr_train.training.validation import Seen, base_reading
+from vsr_train.training.validation import TorchEncoding, base_reading
 
 ROWS = rows_of(ENROLL)
 QUICK = TuningSettings(steps=30)
@@ -33,8 +33,8 @@ def quick(folder, out, settings=QUICK, force=False, on_progress=lambda _: None, 
 
 
 def errors(reader, takes):
-    guesses = [reader.read(LipClip(take.crops)).text.split() for take in takes]
-    return score([take.words for take in takes], guesses).wer.errors
+    hypotheses = [reader.read(LipClip(take.crops)).text.split() for take in takes]
+    return score([take.words for take in takes], hypotheses).wer.errors
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +156,7 @@ def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes,
     tune, base = tuner.tune, base_reading(target.backbone.network)
     monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
     rival = [lambda take: (events.append({take}), base(take))[1]]
-    run_trial(tuner, enroll_takes[:10], Language(target.backbone.grammar), rival, lambda _: None)
+    tune_and_check(tuner, enroll_takes[:10], Language(target.backbone.grammar), rival, lambda _: None)
     assert (len(events[0]), len(events[1] | events[2]), events[0] & (events[1] | events[2])) == (8, 2, set())
 
 
@@ -180,7 +180,7 @@ class ScriptedTuner:
 
     def spelled(self, words):
         tokens = [step for token in self.backbone.tokenizer.encode(words) for step in (token, 0)]
-        return Seen((20 * torch.eye(54)[tokens + [0] * (75 - len(tokens))]).log_softmax(1).numpy())
+        return TorchEncoding((20 * torch.eye(54)[tokens + [0] * (75 - len(tokens))]).log_softmax(1).numpy())
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ class ScriptedTuner:
 def test_the_strongest_prompt_that_passes_both_checks_is_kept(enroll_takes, scored, final, written):
     tuner = ScriptedTuner(scored, final)
     half_right = [lambda take: tuner.spelled(take.words[:3])]
-    outcome = run_trial(tuner, enroll_takes[:10], Language(None), half_right, lambda _: None)
+    outcome = tune_and_check(tuner, enroll_takes[:10], Language(None), half_right, lambda _: None)
     assert outcome.values == (written and {"strength": written})
 
 
@@ -200,21 +200,21 @@ def test_a_prompt_that_reads_every_clip_alike_has_not_learned_from_its_labels(en
     tuner, common = ScriptedTuner([], []), next(take for take in takes if take not in held).words
     tuner.reading = lambda strength=1.0: lambda take: tuner.spelled(common)
     worse = [lambda take: tuner.spelled(["x"] * 12)]
-    assert run_trial(tuner, takes, Language(None), worse, lambda _: None).values is None
+    assert tune_and_check(tuner, takes, Language(None), worse, lambda _: None).values is None
 
 
 def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
     tuner, script = ScriptedTuner([1, 0.5], [1, 0.5]), [t for t in enroll_takes if t.words[0] == "set"]
     half_right = [lambda take: tuner.spelled(take.words[:3])]
-    assert run_trial(tuner, script, Language(None), half_right, lambda _: None).strength == 0.5
+    assert tune_and_check(tuner, script, Language(None), half_right, lambda _: None).strength == 0.5
 
 
 def test_phrases_that_are_still_misread_fail_even_where_the_base_model_is_as_bad(enroll_takes):
     takes = [replace(take, words=("bc"[index % 2],)) for index, take in enumerate(enroll_takes[:8])]
     tuner = ScriptedTuner([], [])
     worse = [lambda take: tuner.spelled(["x", "y", "z"])]
-    assert run_trial(tuner, takes, Language(None), worse, lambda _: None).values
-    assert not run_trial(
+    assert tune_and_check(tuner, takes, Language(None), worse, lambda _: None).values
+    assert not tune_and_check(
         ScriptedTuner([], []), takes, Language(None, ("b", "c")), worse, lambda _: None
     ).values
 
@@ -237,15 +237,15 @@ def test_a_script_that_always_starts_alike_does_not_make_every_sentence_start_so
     enroll_takes, test_takes, monkeypatch
 ):
     target = find_target()
-    judge, script = (
-        Judge(target.backbone, target.backbone.grammar),
+    evaluator, script = (
+        Evaluator(target.backbone, target.backbone.grammar),
         [t for t in enroll_takes if t.words[1] == "red"],
     )
 
     def reds_after_tuning():
         tuner = Tuner(target.backbone, target.recipe, QUICK, 0)
         tuner.tune(script, 1.0, lambda _: None)
-        return sum(" red " in judge.decoder.decode(tuner.reading()(take)).text for take in test_takes)
+        return sum(" red " in evaluator.decoder.decode(tuner.reading()(take)).text for take in test_takes)
 
     guarded = reds_after_tuning()
     monkeypatch.setattr(tuning_loss, "MissingWords", lambda _, *rest: MissingWords(enroll_takes, *rest))
@@ -256,7 +256,14 @@ def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
     backbone = load_backbone()
     tokenizer, takes = backbone.tokenizer, [take for take in enroll_takes if take.words[0] in ("bin", "set")]
     spans = 10 + 8.0 * (np.arange(6)[:, None] + [0, 1])
-    batch = Batch(torch.zeros(1, 70), torch.tensor([70]), [takes[0].words], [spans], [""], torch.zeros(1, 70, dtype=torch.bool))
+    batch = Batch(
+        torch.zeros(1, 70),
+        torch.tensor([70]),
+        [takes[0].words],
+        [spans],
+        [""],
+        torch.zeros(1, 70, dtype=torch.bool),
+    )
     logits = torch.zeros(1, 70, len(tokenizer), requires_grad=True)
     missing = MissingWords(takes, backbone.grammar, tokenizer, [0])
     contest = missing.set_aside(logits.log_softmax(2), places_in_frames(batch))

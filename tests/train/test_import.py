@@ -16,7 +16,7 @@ from vsr_export.graph import write_graphs
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.graphs import Graphs
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 from vsr_sdk import BackboneError, LabelError
 from vsr_train.backbones.auto_avsr import import_checkpoint
 from vsr_train.backbones.backbone import load_backbone
@@ -40,8 +40,8 @@ def test_the_full_size_network_computes_what_auto_avsr_does_in_pytorch_and_as_an
     report = imported(state_dict(1, "old"), subword_folder(tmp_path / "tokenizer", 5049), tmp_path)
     assert (report.tensors, round(report.parameters / 1e6)) == (767, 250)
     network, text = load_backbone(tmp_path / "from-model.pth").network, EXPECTED["decoder_input"].ravel()[1:]
-    result = network(network.look(torch.from_numpy(EXPECTED["crops"])[None]), torch.tensor([21]))
-    written = result.dictation.logits(result.dictation.targets([text.tolist()])).log_softmax(-1)
+    result = network(network.view_of(torch.from_numpy(EXPECTED["crops"])[None]), torch.tensor([21]))
+    written = result.decoder_context.logits(result.decoder_context.targets([text.tolist()])).log_softmax(-1)
     assert np.abs(result.encoded[0].numpy() - EXPECTED["encoder"]).max() < 1e-3
     assert np.abs(result.log_probs[0, :, :64].numpy() - EXPECTED["ctc_log_probs"]).max() < 1e-3
     assert np.abs(written[0, :, :64].numpy() - EXPECTED["decoder_log_probs"]).max() < 1e-3
@@ -52,7 +52,7 @@ def test_the_full_size_network_computes_what_auto_avsr_does_in_pytorch_and_as_an
         "cpu", [CpuSession(tmp_path / name) for name in ("model.onnx", "decoder.onnx")], network.decoder_spec
     )
     encoding = graphs.encode(EXPECTED["crops"], fill_slots(recipe.slots(network), {}))
-    tree = TextTree(encoding.text_model)
+    tree = KvCache(encoding.text_model)
     rows = [tree.log_probs[0]]
     for token in text:
         tree.extend([0], [token])

@@ -23,7 +23,7 @@ def size(method, network):
 
 
 def random_views(network, frames):
-    return network.look(torch.randint(256, (1, frames, *network.config.crop.shape)))
+    return network.view_of(torch.randint(256, (1, frames, *network.config.crop.shape)))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from helpers import (
 )
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import TrainingError
-from vsr_train.data.batches import Mix
+from vsr_train.data.batches import AugmentationConfig
 from vsr_train.data.corpus import Corpus
 from vsr_train.enrolment.tuning import TuningSettings
 from vsr_train.study import runner
@@ -37,7 +37,13 @@ def study(tmp_path):
     labelled_folder(tmp_path / "ann/test", rows_of(TEST)[:2], TEST)
     backbone = random_backbone(tmp_path / "net", SMALL["tiny"], Tokenizer(), GRID_GRAMMAR)
     speakers = [speaker_in(tmp_path / "ann", with_test=True)]
-    return Study(backbone, speakers, ["lora"], seeds=[0], tuning=TuningSettings(steps=4, mix=Mix(2)))
+    return Study(
+        backbone,
+        speakers,
+        ["lora"],
+        seeds=[0],
+        tuning=TuningSettings(steps=4, augmentation=AugmentationConfig(2)),
+    )
 
 
 def test_a_killed_study_goes_on_where_it_stopped(study, tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import BackboneError, Recognizer, TrainingError, extract_lips
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data import footage
-from vsr_train.data.batches import Batches, Mix
+from vsr_train.data.batches import AugmentationConfig, Batches
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.splicing import Splicer
 from vsr_train.enrolment.run import EnrolmentJob, enroll
@@ -42,7 +42,8 @@ ROWS = rows_of(ENROLL)[:6]
 def job_for(folder, family="tiny", steps=10, **changes):
     preset = preset_of(SMALL[family])
     return TrainingJob(
-        Corpus(folder), replace(preset, steps=steps, mix=replace(preset.mix, size=4), **changes)
+        Corpus(folder),
+        replace(preset, steps=steps, augmentation=replace(preset.augmentation, size=4), **changes),
     )
 
 
@@ -153,7 +154,8 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
         (own / f"{copy}{name}.txt").write_text(text)
     target = find_target(engine=tmp_path / "engine", method="add+pad+cat+lora+adapter")
     report = enroll(
-        EnrolmentJob(own, target, settings=TuningSettings(steps=30, mix=Mix(2))), tmp_path / "me.npz"
+        EnrolmentJob(own, target, settings=TuningSettings(steps=30, augmentation=AugmentationConfig(2))),
+        tmp_path / "me.npz",
     )
     base = Recognizer(tmp_path / "engine", phrases=pair.values(), reject=False)
     lips = extract_lips(ENROLL / rows[0][0], base.crop_spec)
@@ -174,7 +176,7 @@ def test_a_step_that_overflows_in_float16_is_passed_over():
 
 
 def test_batches_can_be_sent_to_loader_processes(enroll_takes):
-    batches = Batches(timed(enroll_takes[:3]), SMALL["tiny"], Tokenizer(), Mix(2), 0)
+    batches = Batches(timed(enroll_takes[:3]), SMALL["tiny"], Tokenizer(), AugmentationConfig(2), 0)
     assert torch.equal(pickle.loads(pickle.dumps(batches))[5].views, batches[5].views)
 
 
@@ -201,7 +203,7 @@ def test_splicing_makes_word_pairs_that_nobody_said_from_each_words_own_frames(e
 
 def test_without_augmentation_training_sees_what_the_engine_sees(enroll_takes):
     network = load_backbone().network
-    still = Mix(1, spliced=0, silent=0, timing=0, shape=0, appearance=0)
+    still = AugmentationConfig(1, spliced=0, silent=0, timing=0, shape=0, appearance=0)
     drawn = Batches(enroll_takes[:1], network.config, Tokenizer(), still, 0)[0].views
-    seen = network.look(torch.from_numpy(enroll_takes[0].crops)[None])
+    seen = network.view_of(torch.from_numpy(enroll_takes[0].crops)[None])
     assert (drawn / drawn.mean() - seen / seen.mean()).abs().mean() < 0.01

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import GRID_GRAMMAR, SHARED, needs_real_video, write_video
-from vsr_runtime.decoding.prefix import Hypothesis
+from vsr_runtime.decoding.prefix import ScoredTokens
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import LabelError
@@ -148,4 +148,4 @@ def test_whisper_hears_real_speech_within_the_grammar_and_doubts_the_rest():
 )
 def test_what_can_be_said_in_several_ways_is_left_for_the_user_to_write(written, doubted):
     whisper = SimpleNamespace(_tokenizer=SimpleNamespace(written=lambda _: written))
-    assert bool(Whisper._judged(whisper, Hypothesis((1,), -0.1)).doubt) == doubted
+    assert bool(Whisper._judged(whisper, ScoredTokens((1,), -0.1)).doubt) == doubted

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.text.tokenizer import BLANK, Speller
+from vsr_runtime.text.tokenizer import BLANK, BaseTokenizer
 
 # CTC marks a word with a few spikes. The word itself reaches a little beyond them.
 _MAX_REACH_FRAMES = 3.0
@@ -44,7 +44,7 @@ def align_tokens(log_probs: Floats, tokens: Sequence[int]) -> np.ndarray:
     return np.column_stack([path.searchsorted(token_states), path.searchsorted(token_states, side="right")])
 
 
-def word_slices(tokens: Sequence[int], tokenizer: Speller) -> list[slice]:
+def word_slices(tokens: Sequence[int], tokenizer: BaseTokenizer) -> list[slice]:
     starts = [index for index, token in enumerate(tokens) if index == 0 or tokenizer.starts_word(token)]
     words = (slice(start, end) for start, end in pairwise([*starts, len(tokens)]))
     # SentencePiece has a token that only starts a word, and nothing may follow it.

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.decoding.prefix import Hypothesis, Prefix, SearchSpace
+from vsr_runtime.decoding.prefix import Prefix, ScoredTokens, SearchSpace
 from vsr_runtime.text.tokenizer import BLANK
 
 BEAM = 32
@@ -22,7 +22,7 @@ _Beam = dict[Prefix, tuple[float, float, float]]
 
 def beam_search(
     log_probs: Floats, space: SearchSpace, beam: int = BEAM, whole: bool = True
-) -> list[Hypothesis]:
+) -> list[ScoredTokens]:
     """Sentences, or unless `whole` their starts, likeliest first. Empty if the clip is too short for any."""
     if space.graph and space.graph.prefixes <= _EXHAUSTIVE_UP_TO:
         beam = max(beam, space.graph.prefixes)
@@ -31,13 +31,13 @@ def beam_search(
         offered = [] if space.graph else _likeliest(frame, space)
         kept = _prune(_extend(kept, frame.tolist(), offered), frames_left if whole else None, beam)
     found = [
-        Hypothesis(prefix.tokens(), total + prefix.final_bonus) for prefix, (_, _, total) in kept.items()
+        ScoredTokens(prefix.tokens(), total + prefix.final_bonus) for prefix, (_, _, total) in kept.items()
     ]
     return sorted(found, key=lambda hypothesis: -hypothesis.log_prob)
 
 
 def _likeliest(frame: Floats, space: SearchSpace) -> list[int]:
-    plausible = np.setdiff1d(np.flatnonzero(frame > _FAINTEST), space.speller.unspoken)
+    plausible = np.setdiff1d(np.flatnonzero(frame > _FAINTEST), space.text_tokenizer.unspoken)
     return list(plausible[frame[plausible].argsort()[-_FREE_TOKENS:]].tolist())
 
 

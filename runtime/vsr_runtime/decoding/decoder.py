@@ -4,35 +4,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from vsr_runtime.decoding.autoregressive_decoder import WritingDecoder
+from vsr_runtime.decoding.autoregressive_decoder import AutoregressiveDecoder
 from vsr_runtime.decoding.ctc_decoder import CtcDecoder
-from vsr_runtime.decoding.transcript import Guess
+from vsr_runtime.decoding.transcript import Hypothesis
 from vsr_runtime.decoding.word_classifier import WordClassifier
 from vsr_runtime.formats.manifest import Output
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.tokenizer import Speller, Tokenizer
+from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer
 
 _BEAMS = {"attention": 40, "llm": 4}
 
 
 class Decoder(Protocol):
-    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Guess:
+    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Hypothesis:
         """`start` and `end` are the clip's, in seconds."""
 
     def evidence(self, encoding: Encoding) -> float:
         """The log-probability of all that may be said, taken together."""
 
-    def leaning(self, habits: Mapping[str, int] | None) -> "Decoder":
-        """The same decoder for a user with these habits."""
+    def with_lm(self, ngrams: Mapping[str, int] | None) -> "Decoder":
+        """The same decoder with shallow fusion of a user's n-gram counts."""
 
 
 @dataclass(frozen=True)
-class Writer:
+class DecoderConfig:
     """A decoder network's kind and tokens, and how widely to search with it."""
 
     kind: str
-    speller: Speller
+    text_tokenizer: BaseTokenizer
     beam: int | None = None
 
     @property
@@ -44,11 +44,13 @@ def decoder_for(
     output: Output,
     tokenizer: Tokenizer,
     grammar: Grammar | None,
-    writer: Writer | None = None,
-    habits: Mapping[str, int] | None = None,
+    decoder_config: DecoderConfig | None = None,
+    ngrams: Mapping[str, int] | None = None,
 ) -> Decoder:
     if output == "class":
         return WordClassifier(tokenizer, grammar)
-    if writer is None:
-        return CtcDecoder(tokenizer, grammar).leaning(habits)
-    return WritingDecoder(tokenizer, grammar, writer.speller, writer.kind, writer.width).leaning(habits)
+    if decoder_config is None:
+        return CtcDecoder(tokenizer, grammar).with_lm(ngrams)
+    return AutoregressiveDecoder(
+        tokenizer, grammar, decoder_config.text_tokenizer, decoder_config.kind, decoder_config.width
+    ).with_lm(ngrams)

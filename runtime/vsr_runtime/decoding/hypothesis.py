@@ -10,8 +10,8 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.alignment import align_tokens, frames_needed, word_slices, word_spans
 from vsr_runtime.decoding.ctc_prefix import text_log_prob
-from vsr_runtime.decoding.prefix import Hypothesis, SearchSpace
-from vsr_runtime.decoding.transcript import Alternative, Guess, Word
+from vsr_runtime.decoding.prefix import ScoredTokens, SearchSpace
+from vsr_runtime.decoding.transcript import Alternative, Hypothesis, Word
 from vsr_runtime.errors import LabelError
 from vsr_runtime.limits import FPS
 from vsr_runtime.text.normalisation import spoken_words
@@ -21,16 +21,16 @@ MOST_ALTERNATIVES = 5
 
 
 def transcript_of(
-    hypotheses: Sequence[Hypothesis],
+    hypotheses: Sequence[ScoredTokens],
     space: SearchSpace,
     log_probs: Floats,
     tokenizer: Tokenizer,
     start: float,
-) -> Guess:
+) -> Hypothesis:
     """`tokenizer` is that of the CTC head, which times the words whoever wrote them."""
     sentences = [_words(hypothesis.tokens, space) for hypothesis in hypotheses]
     if not sentences or not (best := sentences[0]):
-        return Guess(reason="no speech" if sentences else "no match")
+        return Hypothesis(reason="no speech" if sentences else "no match")
     scores = np.array([hypothesis.log_prob for hypothesis in hypotheses])
     whole = np.logaddexp.reduce(scores)
     shares = np.exp(scores - whole)
@@ -38,7 +38,7 @@ def transcript_of(
         sum(share for share, other in zip(shares, sentences, strict=True) if _agrees(best, other, index))
         for index in range(len(best))
     ]
-    own_tokens = hypotheses[0].tokens if space.speller is tokenizer else _respelled(best, tokenizer)
+    own_tokens = hypotheses[0].tokens if space.text_tokenizer is tokenizer else _respelled(best, tokenizer)
     spans, fits = aligned(own_tokens, len(best), log_probs, tokenizer)
     texts: dict[str, float] = defaultdict(float)
     for words, share in zip(sentences, shares.tolist(), strict=True):
@@ -46,15 +46,15 @@ def transcript_of(
     alternatives = tuple(Alternative(text, min(share, 1.0)) for text, share in texts.items() if text)
     # Free text also competes with all that the search passed by.
     confidence = alternatives[0].share * (1.0 if space.graph else float(np.exp(min(whole, 0))))
-    return Guess(
+    return Hypothesis(
         alternatives[0].text,
         confidence,
         timed_words(best, spans, agreement, start),
         alternatives=alternatives[:MOST_ALTERNATIVES],
         fits=fits,
-        blurs=blurs_of(log_probs, spans),
-        misfit=-text_log_prob(log_probs, own_tokens) if own_tokens else 0.0,
-        blur=entropy(log_probs),
+        entropies=entropies_of(log_probs, spans),
+        ctc_loss=-text_log_prob(log_probs, own_tokens) if own_tokens else 0.0,
+        clip_entropy=entropy(log_probs),
     )
 
 
@@ -62,7 +62,7 @@ def entropy(log_probs: Floats) -> float:
     return -float((np.exp(log_probs) * np.maximum(log_probs, -100)).sum())
 
 
-def blurs_of(log_probs: Floats, spans: Floats) -> tuple[float, ...]:
+def entropies_of(log_probs: Floats, spans: Floats) -> tuple[float, ...]:
     frames = (log_probs[math.floor(start) : math.ceil(end)] for start, end in spans)
     return tuple(entropy(own) / max(len(own), 1) for own in frames)
 
@@ -78,9 +78,9 @@ def timed_words(
 
 
 def _words(tokens: Sequence[int], space: SearchSpace) -> list[str]:
-    words = [space.speller.spell(tokens[word]) for word in word_slices(tokens, space.speller)]
+    words = [space.text_tokenizer.spell(tokens[word]) for word in word_slices(tokens, space.text_tokenizer)]
     # A language model may add punctuation.
-    return words if isinstance(space.speller, Tokenizer) else list(spoken_words(" ".join(words)))
+    return words if isinstance(space.text_tokenizer, Tokenizer) else list(spoken_words(" ".join(words)))
 
 
 def _respelled(words: Sequence[str], tokenizer: Tokenizer) -> list[int]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
-from vsr_runtime.decoding.prefix import Hypothesis, Prefix, SearchSpace
-from vsr_runtime.inference.kv_cache import TextModel, TextTree
+from vsr_runtime.decoding.prefix import Prefix, ScoredTokens, SearchSpace
+from vsr_runtime.inference.kv_cache import KvCache, TextModel
 
 CTC_WEIGHT = 0.1
 # CTC scores only the decoder's likeliest tokens: this many for each place in the beam.
@@ -16,25 +16,25 @@ _MARGIN = 4.0
 
 def joint_search(
     model: TextModel, ctc_log_probs: Floats | None, space: SearchSpace, beam: int, longest: int
-) -> list[Hypothesis]:
+) -> list[ScoredTokens]:
     """Whole texts of up to `longest` tokens, likeliest first. Without CTC the decoder scores alone."""
-    tree, prefixes, written = TextTree(model), [space.root()], np.zeros(1)
+    cache, prefixes, written = KvCache(model), [space.root()], np.zeros(1)
     ctc = None if ctc_log_probs is None else CtcPrefixes.empty(ctc_log_probs)
-    finished: list[Hypothesis] = []
-    for left in range(int(min(longest, tree.room)), -1, -1):
-        endings = _joint(written + tree.log_probs[:, model.spec.end], ctc.whole if ctc else None)
+    finished: list[ScoredTokens] = []
+    for left in range(int(min(longest, cache.room)), -1, -1):
+        endings = _joint(written + cache.log_probs[:, model.spec.end], ctc.whole if ctc else None)
         endings += [prefix.final_bonus if prefix.distance == 0 else -np.inf for prefix in prefixes]
-        parents, tokens = _candidates(prefixes, tree.log_probs, space, model.spec.end, beam, left)
-        longer = written[parents] + tree.log_probs[parents, tokens]
+        parents, tokens = _candidates(prefixes, cache.log_probs, space, model.spec.end, beam, left)
+        longer = written[parents] + cache.log_probs[parents, tokens]
         scores = _joint(longer, ctc.starting_with(parents, tokens) if ctc else None)
-        if space.habits:
+        if space.lm:
             scores += [prefixes[at].then(int(token)).bonus for at, token in zip(parents, tokens, strict=True)]
         # Endings compete for the beam's places, so a text cannot end where going on is far likelier.
         contest = np.concatenate([scores, endings])
         best = np.argsort(-contest, kind="stable")[:beam]
         best = best[np.isfinite(contest[best])]
         ended = best[best >= len(scores)] - len(scores)
-        finished += [Hypothesis(prefixes[at].tokens(), float(endings[at])) for at in ended]
+        finished += [ScoredTokens(prefixes[at].tokens(), float(endings[at])) for at in ended]
         bar = max((hypothesis.log_prob for hypothesis in finished), default=-np.inf) - _MARGIN
         going = best[(best < len(scores)) & (contest[best] > bar)]
         if not len(going):
@@ -42,7 +42,7 @@ def joint_search(
         parents, tokens, written = parents[going], tokens[going], longer[going]
         prefixes = [prefixes[at].then(int(token)) for at, token in zip(parents, tokens, strict=True)]
         ctc = ctc and ctc.extended(parents, tokens)
-        tree.extend(parents.tolist(), tokens.tolist())
+        cache.extend(parents.tolist(), tokens.tolist())
     return sorted(finished, key=lambda hypothesis: -hypothesis.log_prob)
 
 
@@ -63,8 +63,8 @@ def _candidates(
         ]
         parents, tokens = np.array(pairs, int).reshape(-1, 2).T
         return parents, tokens
-    spoken = log_probs[:, : len(space.speller)].copy()
-    spoken[:, [token for token in (end, *space.speller.unspoken) if token < spoken.shape[1]]] = -np.inf
+    spoken = log_probs[:, : len(space.text_tokenizer)].copy()
+    spoken[:, [token for token in (end, *space.text_tokenizer.unspoken) if token < spoken.shape[1]]] = -np.inf
     count = min(int(_SHORTLIST * beam), spoken.shape[1])
     tokens = np.argpartition(spoken, -count, axis=1)[:, -count:].ravel()
     parents = np.repeat(np.arange(len(prefixes)), count)

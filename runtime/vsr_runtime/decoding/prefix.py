@@ -5,32 +5,32 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from vsr_runtime.decoding.token_graph import Position, TokenGraph
-from vsr_runtime.text.ngram_lm import Habits, Lean
-from vsr_runtime.text.tokenizer import BLANK, Speller
+from vsr_runtime.text.ngram_lm import LmState, NgramLm
+from vsr_runtime.text.tokenizer import BLANK, BaseTokenizer
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class ScoredTokens:
     tokens: tuple[int, ...]
     log_prob: float
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    speller: Speller
+    text_tokenizer: BaseTokenizer
     graph: TokenGraph | None = None
     """Without one, anything may be said."""
-    habits: Habits | None = None
+    lm: NgramLm | None = None
 
-    def leaning(self, counts: Mapping[str, int] | None, weight: float) -> "SearchSpace":
-        habits = Habits(counts, None if self.graph else self.speller.rarity, weight) if counts else None
-        return replace(self, habits=habits)
+    def with_lm(self, counts: Mapping[str, int] | None, weight: float) -> "SearchSpace":
+        lm = NgramLm(counts, None if self.graph else self.text_tokenizer.rarity, weight) if counts else None
+        return replace(self, lm=lm)
 
     def root(self) -> "Prefix":
         return Prefix(
-            self.speller,
+            self.text_tokenizer,
             self.graph.root() if self.graph else None,
-            self.habits.start() if self.habits else None,
+            self.lm.start() if self.lm else None,
         )
 
 
@@ -39,27 +39,27 @@ class Prefix:
 
     def __init__(
         self,
-        speller: Speller,
+        text_tokenizer: BaseTokenizer,
         position: Position | None,
-        lean: Lean | None,
+        lm_state: LmState | None,
         parent: "Prefix | None" = None,
         last: int = BLANK,
     ) -> None:
-        self._speller, self._position, self._lean, self.parent, self.last = (
-            speller,
+        self._text_tokenizer, self._position, self._lm_state, self.parent, self.last = (
+            text_tokenizer,
             position,
-            lean,
+            lm_state,
             parent,
             last,
         )
         self.distance = position.distance if position else 0
         """The fewest tokens to the end of a sentence."""
-        self.bonus = lean.bonus if lean else 0.0
+        self.bonus = lm_state.bonus if lm_state else 0.0
         self._children: dict[int, Prefix] = {}
 
     @property
     def final_bonus(self) -> float:
-        return self._lean.final if self._lean else 0.0
+        return self._lm_state.final if self._lm_state else 0.0
 
     @cached_property
     def allowed(self) -> list["Prefix"]:
@@ -68,11 +68,15 @@ class Prefix:
 
     def then(self, token: int) -> "Prefix":
         if token not in self._children:
-            lean, speller, position = self._lean, self._speller, self._position
-            if lean:
+            lm_state, text_tokenizer, position = self._lm_state, self._text_tokenizer, self._position
+            if lm_state:
                 choices = position.choices if position else 0
-                lean = lean.after(speller.spell([token]), speller.starts_word(token), choices)
-            self._children[token] = Prefix(speller, position and position.following[token], lean, self, token)
+                lm_state = lm_state.after(
+                    text_tokenizer.spell([token]), text_tokenizer.starts_word(token), choices
+                )
+            self._children[token] = Prefix(
+                text_tokenizer, position and position.following[token], lm_state, self, token
+            )
         return self._children[token]
 
     def tokens(self) -> tuple[int, ...]:

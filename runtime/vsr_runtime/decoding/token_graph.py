@@ -8,7 +8,7 @@ from functools import cached_property
 
 from vsr_runtime.errors import GrammarError, LabelError
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.tokenizer import Speller
+from vsr_runtime.text.tokenizer import BaseTokenizer
 
 # The tokens left of a word, and the grammar state after it.
 _Partial = tuple[tuple[int, ...], int]
@@ -17,7 +17,7 @@ _Partial = tuple[tuple[int, ...], int]
 class TokenGraph:
     """Read-only once built, so threads share it. Each search grows its own tree of prefixes from `root`."""
 
-    def __init__(self, grammar: Grammar, tokenizer: Speller) -> None:
+    def __init__(self, grammar: Grammar, tokenizer: BaseTokenizer) -> None:
         self.grammar, self._looped = grammar, False
         try:
             spelled = {word: tuple(tokenizer.encode_word(word)) for word in grammar.words}

@@ -49,16 +49,16 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Guess(Transcript):
+class Hypothesis(Transcript):
     """A decoder's best text, before it is judged, with how well the lips bear it out."""
 
     fits: tuple[float, ...] = ()
     """For each word, the mean log-probability of its tokens."""
-    blurs: tuple[float, ...] = ()
+    entropies: tuple[float, ...] = ()
     """For each word, the head's mean entropy over its frames."""
-    misfit: float = 0.0
+    ctc_loss: float = 0.0
     """Minus the head's log-probability of the text."""
-    blur: float = 0.0
+    clip_entropy: float = 0.0
     """The head's entropy over the clip, which is high on a face that it reads badly."""
     judged: bool = False
     """Whether the decoder has decided by itself if this matches. If it does not, `reason` says so."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from vsr_runtime.decoding.hypothesis import MOST_ALTERNATIVES, entropy
-from vsr_runtime.decoding.transcript import Alternative, Guess, Word
+from vsr_runtime.decoding.transcript import Alternative, Hypothesis, Word
 from vsr_runtime.errors import GrammarError, LabelError
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
@@ -30,20 +30,20 @@ class WordClassifier:
             except LabelError as error:
                 raise GrammarError(str(error)) from error
 
-    def leaning(self, habits: Mapping[str, int] | None) -> "WordClassifier":
+    def with_lm(self, ngrams: Mapping[str, int] | None) -> "WordClassifier":
         return self
 
     def evidence(self, encoding: Encoding) -> float:
         return float(np.logaddexp.reduce(encoding.log_probs[0, self._allowed]))
 
-    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Guess:
+    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Hypothesis:
         """The word spans the clip."""
         log_probs, evidence = encoding.log_probs[0], self.evidence(encoding)
         ranked = sorted(self._allowed, key=lambda token: -log_probs[token])[:MOST_ALTERNATIVES]
         words = [self._tokenizer.spell([token]) for token in ranked]
         texts = [self._grammar.spelling([word]) for word in words] if self._grammar else words
         shares = np.exp(log_probs[ranked] - evidence).clip(max=1).tolist()
-        return Guess(
+        return Hypothesis(
             texts[0],
             shares[0],
             (Word(words[0], round(start, 3), round(end, 3), shares[0]),),
@@ -51,6 +51,6 @@ class WordClassifier:
             alternatives=tuple(map(Alternative, texts, shares)),
             fits=(float(log_probs[ranked[0]]),),
             judged=True,
-            blurs=(entropy(encoding.log_probs),),
-            blur=entropy(encoding.log_probs),
+            entropies=(entropy(encoding.log_probs),),
+            clip_entropy=entropy(encoding.log_probs),
         )

@@ -14,22 +14,22 @@ _RESAMPLES = 2000
 _Z = 1.96
 
 
-def score(truths: Sequence[Words], guesses: Sequence[Words]) -> Score:
-    pairs = list(zip(truths, guesses, strict=True))
+def score(truths: Sequence[Words], hypotheses: Sequence[Words]) -> Score:
+    pairs = list(zip(truths, hypotheses, strict=True))
     positions = Counter(
         min(edit.src_pos, len(truth) - 1)
-        for truth, guess in pairs
-        for edit in Levenshtein.editops(truth, guess)
+        for truth, hypothesis in pairs
+        for edit in Levenshtein.editops(truth, hypothesis)
     )
     return Score(
         _error_rate(pairs),
-        _error_rate([(" ".join(truth), " ".join(guess)) for truth, guess in pairs]),
+        _error_rate([(" ".join(truth), " ".join(hypothesis)) for truth, hypothesis in pairs]),
         tuple(positions[index] for index in range(max(map(len, truths)))),
     )
 
 
 def _error_rate(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> ErrorRate:
-    counts = np.array([(Levenshtein.distance(truth, guess), len(truth)) for truth, guess in pairs])
+    counts = np.array([(Levenshtein.distance(truth, hypothesis), len(truth)) for truth, hypothesis in pairs])
     rng = np.random.default_rng(0)
     sums = np.array(
         [counts[rng.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vsr_runtime.decoding.transcript import Transcript
-from vsr_runtime.errors import VideoError, VsrError
+from vsr_runtime.errors import VideoError
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.evaluation.reliability import Reliability, reliabilities
 from vsr_runtime.formats.scores import Score
@@ -13,6 +13,7 @@ from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.text.labels import LabelledClip, LeftOut, read_labels
 from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 
 
@@ -45,19 +46,16 @@ def evaluate(
     for problem in left_out:
         on_progress(Progress("reading", 0, len(clips), f"left out {problem}"))
     spec = next(iter(readers.values())).crop_spec
-    transcripts: dict[str, list[Transcript]] = {name: [] for name in readers}
-    unreadable = []
-    for done, clip in enumerate(clips, start=1):
-        note = None
-        try:
-            lips = extract_lips(clip.path, spec)
-        except VsrError as error:
-            lips = None
-            unreadable.append(LeftOut.because(clip.path, error))
-            note = f"counted as missed: {unreadable[-1]}"
-        for name, reader in readers.items():
-            transcripts[name].append(Transcript() if lips is None else reader.read(lips))
-        on_progress(Progress("reading", done, len(clips), note))
+    unreadable: list[LeftOut] = []
+
+    def read(clip: LabelledClip) -> dict[str, Transcript]:
+        lips = extract_lips(clip.path, spec)
+        return {name: reader.read(lips) for name, reader in readers.items()}
+
+    results = dict(crop_many(clips, read, on_progress, unreadable, "reading", "counted as missed:"))
+    transcripts = {
+        name: [results[c][name] if c in results else Transcript() for c in clips] for name in readers
+    }
     if len(unreadable) == len(clips):
         raise VideoError(f"{folder}: no clip can be read. For example, {unreadable[0]}")
     truths = [clip.words for clip in clips]

@@ -1,6 +1,7 @@
 """The versioned JSON that describes each stored artefact: backbone, engine and prompt."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -8,8 +9,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from vsr_runtime.errors import VsrError
+from vsr_runtime.formats.digest import sha256_of
 
 Header = TypeVar("Header")
+Document = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,11 @@ class Format(Generic[Header]):
     version: int
     header: type[Header]
     error: type[VsrError]
+    from_version_1: Callable[[Document], Document] = dict
 
     def dump(self, header: Any) -> bytes:
         document = {"format": f"vsr-{self.kind}", "version": self.version, **asdict(header)}
+        document["checksum"] = _checksum(json.loads(json.dumps(document)))
         return json.dumps(document, indent=1, ensure_ascii=False).encode() + b"\n"
 
     def parse(self, data: bytes, source: object) -> Header:
@@ -46,10 +51,17 @@ class Format(Generic[Header]):
                 f"{source}: the {self.kind} has format version {version}, and this vsr-sdk reads up to "
                 f"version {self.version}. Upgrade vsr-sdk."
             )
-        if version != self.version:
+        if version not in range(1, self.version + 1):
             raise self.damaged(source, f"{version!r} is no format version")
+        checksum = document.pop("checksum", None)
+        if (checksum is not None or version != 1) and checksum != _checksum(document):
+            raise self.damaged(source, "its description does not match its checksum")
         try:
-            return self._validator.validate_python(document)
+            return self._validator.validate_python(
+                self.from_version_1(document) if version == 1 else document
+            )
+        except (AttributeError, LookupError, TypeError) as cause:
+            raise self.damaged(source, "its description is not that of version 1") from cause
         except ValidationError as cause:
             problem = cause.errors()[0]
             raise self.damaged(source, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from cause
@@ -60,3 +72,8 @@ class Format(Generic[Header]):
 
     def damaged(self, source: object, cause: str) -> VsrError:
         return self.error(f"{source}: the {self.kind} is damaged ({cause}). Copy it again, or make it anew.")
+
+
+def _checksum(document: Document) -> str:
+    """Of the values, so that a change of line endings or indentation does no harm."""
+    return sha256_of(json.dumps(document, sort_keys=True).encode())

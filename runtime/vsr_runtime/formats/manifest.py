@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 from vsr_runtime.errors import EngineError
 from vsr_runtime.formats.calibration import Calibrations
@@ -60,6 +60,8 @@ WEIGHTS_SUFFIX = ".weights"
 SUBWORDS_FILE = "tokenizer.model"
 LLM_TOKENIZER_FILE = "tokenizer.json"
 CROPS_INPUT, LENGTH_INPUT, OUTPUT = "crops", "length", "log_probs"
+FEATURES_OUTPUT: Final = "features"
+SPEECH_OUTPUT: Final = "speech"
 CONTEXT_OUTPUTS = ("context", "context_used")
 STEP_INPUTS = ("tokens", "positions", "blocked", "past")
 CLIP_INPUTS = (CROPS_INPUT, LENGTH_INPUT, *CONTEXT_OUTPUTS, *STEP_INPUTS)
@@ -86,6 +88,10 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each further file."""
     confidence: Calibrations = field(default_factory=dict)
+    frame_outputs: tuple[Literal["features", "speech"], ...] = ()
+    """The encoder's last outputs."""
+    words: tuple[str, ...] | None = None
+    """All that the backbone learned, where those are too few for it to read others."""
 
     @property
     def graphs(self) -> tuple[str, ...]:
@@ -101,7 +107,7 @@ def cpu_form(graph: str) -> str:
     return graph.removesuffix(".onnx") + ".cpu.onnx"
 
 
-FORMAT = Format("engine", 1, Manifest, EngineError)
+FORMAT = Format("engine", 2, Manifest, EngineError)
 
 
 def find_engine(engine: str | os.PathLike[str] | None) -> Path:

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +25,6 @@ from vsr_runtime.limits import MAX_PROMPT_BYTES
 _HEADER = "header"
 _TEMPLATE_ARRAYS = ("templates.projection", "templates.frames")
 _MAX_TENSORS = 10_000
-_SHORTEST_NPY_HEADER = 12
 
 
 @dataclass(frozen=True)
@@ -170,7 +168,10 @@ def _read_arrays(data: bytes, name: str) -> dict[str, np.ndarray]:
             members = archive.infolist()
             if len(members) > _MAX_TENSORS or sum(member.file_size for member in members) > MAX_PROMPT_BYTES:
                 raise _too_large(name)
-            return {member.filename.removesuffix(".npy"): _array(archive.read(member)) for member in members}
+            return {
+                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
+                for member in members
+            }
     except (
         zipfile.BadZipFile,
         zlib.error,
@@ -181,21 +182,6 @@ def _read_arrays(data: bytes, name: str) -> dict[str, np.ndarray]:
         MemoryError,
     ) as error:
         raise FORMAT.damaged(name, "it is truncated or corrupt") from error
-
-
-def _array(data: bytes) -> np.ndarray:
-    # NumPy takes longer over an array's header than over its numbers, and every user's headers are the same.
-    start = data.index(b"\n", _SHORTEST_NPY_HEADER) + 1
-    shape, by_columns, kind = _npy_header(data[:start])
-    return np.frombuffer(data, kind, offset=start).reshape(shape, order="F" if by_columns else "C")
-
-
-@lru_cache(maxsize=256)
-def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    file = io.BytesIO(header)
-    if np.lib.format.read_magic(file) != (1, 0):
-        raise ValueError("not the .npy version that NumPy writes for plain arrays")
-    return np.lib.format.read_array_header_1_0(file)
 
 
 def _too_large(name: str) -> PromptError:

@@ -21,3 +21,7 @@ class Encoding:
     log_probs: Floats
     """(T, tokens) from a CTC head, or (1, classes)."""
     text_model: TextModel | None = None
+    features: Floats | None = None
+    """(T, F), for matching a user's own phrases. An engine of format version 1 has none."""
+    speech: Floats | None = None
+    """(T, 3): the log-probability of each `SpeechClass`, if the backbone has that head."""

@@ -19,7 +19,7 @@ from vsr_runtime.formats.manifest import (
 )
 from vsr_runtime.inference.backends.choice import start
 from vsr_runtime.text.llm_tokenizer import LlmTokenizer
-from vsr_runtime.text.tokenizer import Speller, open_tokenizer
+from vsr_runtime.text.tokenizer import BaseTokenizer, open_tokenizer
 
 _LARGE_BYTES = 30_000_000
 
@@ -45,9 +45,9 @@ class Engine:
         self.manifest = manifest = checked_manifest(self.folder)
         subwords = read_engine_file(self.folder, SUBWORDS_FILE) if SUBWORDS_FILE in manifest.files else None
         self.tokenizer = open_tokenizer(manifest.tokens, subwords)
-        self.speller: Speller = self.tokenizer
+        self.text_tokenizer: BaseTokenizer = self.tokenizer
         if manifest.decoder and manifest.decoder.kind == "llm":
-            self.speller = LlmTokenizer(read_engine_file(self.folder, LLM_TOKENIZER_FILE))
+            self.text_tokenizer = LlmTokenizer(read_engine_file(self.folder, LLM_TOKENIZER_FILE))
         self.graphs = start(self.folder, manifest, backend)
         shapes = self.graphs.input_shapes
         declared = {slot.name: slot.shape for slot in manifest.slots}

@@ -16,7 +16,15 @@ Inputs = Mapping[str, Floats]
 
 
 class Graphs:
-    def __init__(self, backend: str, sessions: Sequence[Session], decoder: DecoderSpec | None) -> None:
+    def __init__(
+        self,
+        backend: str,
+        sessions: Sequence[Session],
+        decoder: DecoderSpec | None,
+        frame_outputs: Sequence[str] = (),
+    ) -> None:
+        """Of the encoder's last outputs, only `frame_outputs` are passed on."""
+        self._frame_outputs = frame_outputs
         self.backend, self._sessions, self._spec = backend, sessions, decoder
 
     @property
@@ -29,11 +37,14 @@ class Graphs:
         if encoder.wants_buckets:
             crops = padded(crops, 0, bucket_for(len(crops), FRAMES))
         inputs = {CROPS_INPUT: crops[None], LENGTH_INPUT: np.array([length], np.int32)}
-        log_probs, *shown = (output[0] for output in encoder.run(inputs, prompt))
-        if self._spec is None:
-            return Encoding(log_probs[:length])
-        step = partial(self._step, dict(zip(CONTEXT_OUTPUTS, shown, strict=True)), prompt)
-        return Encoding(log_probs[:length], TextModel(self._spec, np.flatnonzero(shown[1]).tolist(), step))
+        log_probs, *rest = (output[0] for output in encoder.run(inputs, prompt))
+        text_model = None
+        if self._spec is not None:
+            context, used, *rest = rest
+            step = partial(self._step, dict(zip(CONTEXT_OUTPUTS, (context, used), strict=True)), prompt)
+            text_model = TextModel(self._spec, np.flatnonzero(used).tolist(), step)
+        per_frame = {name: rows[:length] for name, rows in zip(self._frame_outputs, rest, strict=False)}
+        return Encoding(log_probs[:length], text_model, **per_frame)
 
     def _step(
         self,

@@ -29,7 +29,7 @@ class TextModel:
         return [*self.spec.before, *(-1 - row for row in rows), *self.spec.after]
 
 
-class TextTree:
+class KvCache:
     """Texts that grow a token at a time.
 
     They share one cache, in which each sees its own ancestors. So a beam's common past is stored once and

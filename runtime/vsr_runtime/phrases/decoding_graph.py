@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from vsr_runtime.decoding.confidence import OWN_PHRASES
 from vsr_runtime.decoding.ctc_decoder import CtcDecoder
-from vsr_runtime.decoding.decoder import Decoder, Writer, decoder_for
+from vsr_runtime.decoding.decoder import Decoder, DecoderConfig, decoder_for
 from vsr_runtime.decoding.transcript import Transcript
 from vsr_runtime.errors import GrammarError
 from vsr_runtime.formats.manifest import Output
@@ -17,7 +17,7 @@ from vsr_runtime.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class DecodingGraph:
     decoder: Decoder
     head: CtcDecoder | None
     """CTC alone, which is quick enough to run while the user still speaks."""
@@ -27,16 +27,22 @@ class Vocabulary:
 
     @classmethod
     def of(
-        cls, output: Output, tokenizer: Tokenizer, grammar: Grammar | None, writer: Writer | None
-    ) -> "Vocabulary":
-        decoder = decoder_for(output, tokenizer, grammar, writer)
+        cls,
+        output: Output,
+        tokenizer: Tokenizer,
+        grammar: Grammar | None,
+        decoder_config: DecoderConfig | None,
+    ) -> "DecodingGraph":
+        decoder = decoder_for(output, tokenizer, grammar, decoder_config)
         head = decoder if isinstance(decoder, CtcDecoder) else None
-        if writer is not None:
+        if decoder_config is not None:
             try:
                 head = CtcDecoder(tokenizer, grammar)
             except GrammarError:  # a language model can write what the head cannot spell
                 head = None
-        return cls(decoder, head, mode_of(writer.kind if writer else output, grammar), grammar)
+        return cls(
+            decoder, head, mode_of(decoder_config.kind if decoder_config else output, grammar), grammar
+        )
 
     @property
     def is_closed(self) -> bool:
@@ -48,15 +54,15 @@ class Vocabulary:
 
     def matching(
         self, tokenizer: Tokenizer, templates: Templates | None, phrases: Sequence[str]
-    ) -> "Vocabulary":
+    ) -> "DecodingGraph":
         """With a user's templates of their own phrases."""
         if templates is None or self.grammar is None:
             return self
         matcher = PhraseMatcher.of(self.decoder, self.grammar, tokenizer, templates, phrases)
         return replace(self, decoder=matcher, mode=OWN_PHRASES if matcher.covers_all else self.mode)
 
-    def leaning(self, habits: Mapping[str, int] | None) -> "Vocabulary":
-        return replace(self, decoder=self.decoder.leaning(habits))
+    def with_lm(self, ngrams: Mapping[str, int] | None) -> "DecodingGraph":
+        return replace(self, decoder=self.decoder.with_lm(ngrams))
 
     def so_far(self, encoding: Encoding, start: float) -> Transcript:
         return self.head.so_far(encoding, start) if self.head else Transcript()

@@ -10,7 +10,7 @@ from vsr_runtime.decoding.ctc_prefix import text_log_prob
 from vsr_runtime.decoding.decoder import Decoder
 from vsr_runtime.decoding.hypothesis import MOST_ALTERNATIVES, aligned, timed_words
 from vsr_runtime.decoding.rejection import mismatches
-from vsr_runtime.decoding.transcript import Alternative, Guess
+from vsr_runtime.decoding.transcript import Alternative, Hypothesis
 from vsr_runtime.formats.templates import Templates
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.phrases.templates import phrase_distances
@@ -49,15 +49,15 @@ class PhraseMatcher:
         covers_all = not grammar.has_rules and known.issuperset(grammar.phrases)
         return cls(decoder, grammar, tokenizer, templates, phrases, covers_all)
 
-    def leaning(self, habits: Mapping[str, int] | None) -> "PhraseMatcher":
-        return replace(self, decoder=self.decoder.leaning(habits))
+    def with_lm(self, ngrams: Mapping[str, int] | None) -> "PhraseMatcher":
+        return replace(self, decoder=self.decoder.with_lm(ngrams))
 
     def evidence(self, encoding: Encoding) -> float:
         return self.decoder.evidence(encoding)
 
-    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Guess:
+    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Hypothesis:
         if is_silent(encoding.log_probs):
-            return Guess(reason="no speech")
+            return Hypothesis(reason="no speech")
         match = self._match(encoding, start)
         if match is None:
             return self.decoder.decode(encoding, start, end)
@@ -68,7 +68,7 @@ class PhraseMatcher:
             return match
         return other if match.reason or not mismatches(other) else match
 
-    def _match(self, encoding: Encoding, start: float) -> Guess | None:
+    def _match(self, encoding: Encoding, start: float) -> Hypothesis | None:
         """Every enrolled phrase competes, so that one that is not allowed is not taken for its neighbour."""
         log_probs, limit = encoding.log_probs, self.templates.index.limit
         distances = {self.phrases[at]: own for at, own in phrase_distances(self.templates, log_probs).items()}
@@ -86,7 +86,7 @@ class PhraseMatcher:
         shares = [min(float(np.exp(scores[words] / _TEMPERATURE - whole)), 1.0) for words in allowed]
         spans, _ = aligned(self.tokenizer.encode(best), len(best), log_probs, self.tokenizer)
         matches = distances[best] <= limit and scores[best] == max(scores.values())
-        return Guess(
+        return Hypothesis(
             self.grammar.spelling(best),
             shares[0],
             timed_words(best, spans, shares[:1] * len(best), start),
@@ -95,8 +95,8 @@ class PhraseMatcher:
                 :MOST_ALTERNATIVES
             ],
             fits=(-distances[best] / limit,) * len(best),
-            blurs=(1.0,) * len(best),
-            blur=sum(map(len, best)),
+            entropies=(1.0,) * len(best),
+            clip_entropy=sum(map(len, best)),
             judged=True,
             by_template=True,
         )

@@ -30,11 +30,11 @@ _SEEN_WORD = -2.5
 @dataclass(frozen=True)
 class Pace:
     partials: bool = True
-    thrifty: bool = False
+    skips_passes: bool = False
     """While the lips keep moving, run the network only each time that the utterance has grown by half."""
 
 
-class Splitter:
+class Endpointer:
     """Crop i is at `origin` plus i ticks. It holds a window of them at most."""
 
     def __init__(
@@ -70,9 +70,9 @@ class Splitter:
         self._awake, length = True, now - self._first
         grown = 2 * length >= 3 * (self._looked_at - self._first)
         if self.held:  # only a partial can come of a look, until the window is full
-            wanted = self._pace.partials and (grown or not self._pace.thrifty) and is_moving(self._crops)
+            wanted = self._pace.partials and (grown or not self._pace.skips_passes) and is_moving(self._crops)
         else:
-            wanted = grown or not self._pace.thrifty or not is_moving(self._crops)
+            wanted = grown or not self._pace.skips_passes or not is_moving(self._crops)
         if not wanted and length < WINDOW:
             self._due = now + _IDLE_STEP
             return []
@@ -104,7 +104,7 @@ class Splitter:
 
     def _look(self, clip: LipClip, ended: bool, hidden: bool = False) -> list[Update]:
         encoding, length, updates, done = self._reader.encode(clip), len(clip), [], 0
-        speech, closed = speech_in(clip, encoding), self._reader.vocabulary.is_closed
+        speech, closed = speech_in(clip, encoding), self._reader.graph.is_closed
         runs = runs_of(speech, length if self.held else SHORT_PAUSE if closed else LONG_PAUSE)
         opened: int | None = None
         for run, following in zip(runs, [*(start for start, _ in runs[1:]), length], strict=False):
@@ -132,12 +132,12 @@ class Splitter:
     def _read(self, clip: LipClip, span: Run, speech_frames: int, over: bool) -> list[Update] | None:
         """None where the sentence may go on."""
         part = clip.between(*span)
-        guess = self._reader.guess(part)
+        hypothesis = self._reader.hypothesis(part)
         if over:
-            finals = self._reader.utterances(part, guess)
+            finals = self._reader.utterances(part, hypothesis)
         else:
-            result = self._reader.judge(part, guess)
-            if not result.text or guess.fits[-1] < _SEEN_WORD:
+            result = self._reader.judge(part, hypothesis)
+            if not result.text or hypothesis.fits[-1] < _SEEN_WORD:
                 return None
             finals = [final_of(result, part)]
         noticed, self._announced = self._announced, False
@@ -148,7 +148,7 @@ class Splitter:
         self, finals: list[Update], speech: np.ndarray, length: int, hidden: bool
     ) -> list[Update]:
         """Half a command can look like a whole other one."""
-        if finals and len(speech) and self._reader.vocabulary.is_closed and self._reader.rejects:
+        if finals and len(speech) and self._reader.graph.is_closed and self._reader.rejects:
             at_start = self._hidden_before and self._first == 0 and speech[0] < SHORT_PAUSE
             for index, cut_off in ((0, at_start), (-1, hidden and speech[-1] >= length - SHORT_PAUSE)):
                 if cut_off:
@@ -159,7 +159,7 @@ class Splitter:
     def _forced_cut(self, speech: np.ndarray, encoding: Encoding, done: int) -> int:
         """After the last whole sentence, or else in the longest silence of the window's second half."""
         middle = done + WINDOW // 2
-        if ends := [end for end in self._reader.vocabulary.sentence_ends(encoding) if end > middle]:
+        if ends := [end for end in self._reader.graph.sentence_ends(encoding) if end > middle]:
             return ends[-1]
         marks = np.array([middle, *speech[speech > middle], done + WINDOW])
         widest = int(np.diff(marks).argmax())
@@ -168,7 +168,7 @@ class Splitter:
     def _partial(self, clip: LipClip, encoding: Encoding, opened: int) -> Update:
         self._announced = True
         start, end = (round(clip.start + frame / FPS, 3) for frame in (opened, len(clip)))
-        so_far = self._reader.vocabulary.so_far(encoding, clip.start)
+        so_far = self._reader.graph.so_far(encoding, clip.start)
         return Update(**so_far.values(), kind="partial", start=start, end=end)
 
     def _plan(self, clip: LipClip, spoke_until: int | None, opened: int | None, done: int) -> None:

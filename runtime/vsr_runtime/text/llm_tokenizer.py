@@ -5,13 +5,13 @@ from functools import lru_cache
 
 from vsr_runtime.errors import LabelError
 from vsr_runtime.extras import require
-from vsr_runtime.text.tokenizer import Speller
+from vsr_runtime.text.tokenizer import BaseTokenizer
 
 # Tokenizers treat the start of a text in their own ways, so words are spelled after this one.
 _LEAD = "a"
 
 
-class LlmTokenizer(Speller):
+class LlmTokenizer(BaseTokenizer):
     def __init__(self, description: bytes) -> None:
         require("llm", "A language-model decoder", only=("tokenizers",))
         from tokenizers import Tokenizer

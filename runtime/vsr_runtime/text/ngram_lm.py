@@ -10,7 +10,7 @@ START = "<"
 ORDER = 3
 # The user's counts must outweigh one imagined use of each choice, or of this many at most.
 _MOST_IMAGINED = 25
-# This share of what the user says is taken to follow no habit, which bounds the cost of anything new.
+# This share of what the user says is taken to follow no n-gram, which bounds the cost of anything new.
 _UNUSUAL = 0.2
 
 Rarity = Callable[[str], float]
@@ -27,15 +27,15 @@ def count_sequences(sentences: Iterable[Sequence[str]]) -> Counter[str]:
     return counts
 
 
-class Habits:
+class NgramLm:
     """Scores are log-ratios: how much likelier this user is than anyone to say the word here."""
 
     def __init__(self, counts: Mapping[str, int], rarity: Rarity | None, weight: float = 1.0) -> None:
         """Under a grammar there is no `rarity`: each of its choices is as likely as the next."""
         self._counts, self._rarity, self._weight = counts, rarity, weight
 
-    def start(self) -> "Lean":
-        return Lean(self, (START,), "", 0, 0.0, 0.0)
+    def start(self) -> "LmState":
+        return LmState(self, (START,), "", 0, 0.0, 0.0)
 
     def score(self, history: tuple[str, ...], spelled: str, choices: int, whole: bool) -> float:
         """Of the word `spelled`, or unless `whole` of the best word that starts so."""
@@ -80,10 +80,10 @@ class _Following:
 
 
 @dataclass(frozen=True)
-class Lean:
-    """What the habits add to one hypothesis."""
+class LmState:
+    """What the n-gram LM adds to one hypothesis."""
 
-    habits: Habits
+    lm: NgramLm
     history: tuple[str, ...]
     spelled: str
     choices: int
@@ -92,17 +92,17 @@ class Lean:
     bonus: float
     """With the most that its last word can still earn, so that the search does not drop it half spelled."""
 
-    def after(self, piece: str, starts_word: bool, choices: int) -> "Lean":
+    def after(self, piece: str, starts_word: bool, choices: int) -> "LmState":
         """`choices` counts the words that a grammar lets start here."""
         history, spelled, settled = self.history, self.spelled + piece, self.settled
         if starts_word and self.spelled:
             history, spelled, settled = (*history, self.spelled)[1 - ORDER :], piece, self.final
         choices = max(choices, 1) if starts_word else self.choices
-        bonus = settled + self.habits.score(history, spelled, choices, whole=False)
-        return Lean(self.habits, history, spelled, choices, settled, bonus)
+        bonus = settled + self.lm.score(history, spelled, choices, whole=False)
+        return LmState(self.lm, history, spelled, choices, settled, bonus)
 
     @cached_property
     def final(self) -> float:
         if not self.spelled:
             return self.settled
-        return self.settled + self.habits.score(self.history, self.spelled, self.choices, whole=True)
+        return self.settled + self.lm.score(self.history, self.spelled, self.choices, whole=True)

@@ -18,7 +18,7 @@ CHARACTERS = ("<blank>", "'", *string.ascii_lowercase, *(WORD_START + c for c in
 _USUAL_RARITY = 2000.0
 
 
-class Speller(ABC):
+class BaseTokenizer(ABC):
     """Words to one network's tokens and back."""
 
     unspoken: Sequence[int]
@@ -44,7 +44,7 @@ class Speller(ABC):
         return [token for word in words for token in self.encode_word(word)]
 
 
-class Tokenizer(Speller):
+class Tokenizer(BaseTokenizer):
     """The tokens of a CTC or classifying head: letters, or whole words."""
 
     model: bytes | None = None

@@ -10,19 +10,19 @@ from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import OutputError
 from vsr_runtime.limits import FPS
 from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_runtime.vision.lip_crop import Look
+from vsr_runtime.vision.lip_crop import MouthFrame
 
 _COLUMNS = 15
 _CAPTION_HEIGHT = 16
 _WHITE, _RED = (255, 255, 255), (80, 80, 255)
 
 
-def contact_sheet(looks: Sequence[Look], spec: CropSpec) -> Pixels:
+def contact_sheet(mouth_frames: Sequence[MouthFrame], spec: CropSpec) -> Pixels:
     """Every crop in order, in BGR. Under each is its time, or in red why it cannot be read."""
-    height, width, count = spec.height + _CAPTION_HEIGHT, spec.width + 2, len(looks)
+    height, width, count = spec.height + _CAPTION_HEIGHT, spec.width + 2, len(mouth_frames)
     sheet = np.zeros((-(-count // _COLUMNS) * height, min(count, _COLUMNS) * width, 3), np.uint8)
-    for index, look in enumerate(looks):
-        mouth, problem = look.mouth, look.problem
+    for index, mouth_frame in enumerate(mouth_frames):
+        mouth, problem = mouth_frame.mouth, mouth_frame.problem
         top, left = index // _COLUMNS * height, index % _COLUMNS * width + 1
         if mouth is not None:
             sheet[top : top + spec.height, left : left + spec.width] = np.atleast_3d(mouth.pixels)[..., ::-1]

@@ -8,11 +8,11 @@ from typing import Any
 
 from vsr_runtime.errors import VsrError
 from vsr_runtime.limits import MAX_SECONDS
-from vsr_runtime.vision.face_follower import Follower, Step
-from vsr_runtime.vision.frames import FrameOptions, shots_from
+from vsr_runtime.vision.face_follower import FaceFollower, TrackedFrame
+from vsr_runtime.vision.frames import FrameOptions, frames_from
 from vsr_runtime.vision.gaps import bridge_gaps
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
-from vsr_runtime.vision.lip_crop import Look, MouthFeed
+from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
 
 
 def extract_lips(frames: Any, spec: CropSpec | None = None, options: FrameOptions | None = None) -> LipClip:
@@ -35,15 +35,15 @@ def naming(frames: Any) -> Iterator[None]:
 
 def track_mouths(
     frames: Any, spec: CropSpec, options: FrameOptions, max_seconds: float = MAX_SECONDS
-) -> Iterator[Look]:
+) -> Iterator[MouthFrame]:
     """One look for each 25 fps tick."""
     if isinstance(frames, str | os.PathLike):
         options = replace(options, color="rgb")
-    return crop_mouths(Follower(options).follow(shots_from(frames, options, max_seconds)), spec)
+    return crop_mouths(FaceFollower(options).follow(frames_from(frames, options, max_seconds)), spec)
 
 
-def crop_mouths(steps: Iterable[Step], spec: CropSpec) -> Iterator[Look]:
-    feed = MouthFeed(spec)
+def crop_mouths(steps: Iterable[TrackedFrame], spec: CropSpec) -> Iterator[MouthFrame]:
+    feed = MouthCropper(spec)
     for step in steps:
         yield from feed.push(step)
     yield from feed.rest()

@@ -57,54 +57,54 @@ class FrameOptions:
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class Frame:
     picture: Pixels
     faces: list[Face] | None = None
     """The faces that the app found. None leaves that to the tracker."""
 
 
-def shots_from(frames: Any, options: FrameOptions, max_seconds: float) -> Iterator[Shot]:
-    """One for each tick. A frame that lasts several ticks is the same shot each time."""
-    if not isinstance(frames, str | os.PathLike):
+def frames_from(source: Any, options: FrameOptions, max_seconds: float) -> Iterator[Frame]:
+    """One for each tick. A frame that lasts several ticks is the same `Frame` each time."""
+    if not isinstance(source, str | os.PathLike):
         timed, counted = (
-            timed_shots(frames, options),
-            isinstance(frames, Sized) and options.timestamps is None,
+            timed_frames(source, options),
+            isinstance(source, Sized) and options.timestamps is None,
         )
-        if counted and len(frames) > (max_seconds + 1) * (options.fps or FPS):
+        if counted and len(source) > (max_seconds + 1) * (options.fps or FPS):
             raise too_long(max_seconds)
         return resample(timed, max_seconds)
     if options.fps not in (None, FPS) or options.timestamps is not None or options.landmarks is not None:
         raise VideoError("a video file carries its own times: drop fps, timestamps and landmarks.")
-    return _video_shots(read_video(Path(frames), options.span, max_seconds), options.region)
+    return _video_frames(read_video(Path(source), options.span, max_seconds), options.region)
 
 
-def timed_shots(frames: Any, options: FrameOptions) -> Iterator[tuple[float, Shot]]:
-    if isinstance(frames, bytes | bytearray) or not isinstance(frames, Iterable):
+def timed_frames(source: Any, options: FrameOptions) -> Iterator[tuple[float, Frame]]:
+    if isinstance(source, bytes | bytearray) or not isinstance(source, Iterable):
         raise VideoError(
-            f"frames must be a video's path, an array or an iterable, not {type(frames).__name__}."
+            f"frames must be a video's path, an array or an iterable, not {type(source).__name__}."
         )
-    if isinstance(frames, np.ndarray) and (frames.ndim < 3 or (frames.ndim == 3 and frames.shape[2] <= 4)):
-        raise VideoError(f"an array of frames has shape (T, H, W, 3) or (T, H, W), not {frames.shape}.")
+    if isinstance(source, np.ndarray) and (source.ndim < 3 or (source.ndim == 3 and source.shape[2] <= 4)):
+        raise VideoError(f"an array of frames has shape (T, H, W, 3) or (T, H, W), not {source.shape}.")
     # Cameras hand out the same buffer again and again, so a stream's frames are copied.
-    copy, region = not isinstance(frames, np.ndarray | list | tuple), options.region
+    copy, region = not isinstance(source, np.ndarray | list | tuple), options.region
     if options.landmarks is None:
-        shots = (shot_of(frame, region, copy) for frame in frames)
+        frames = (frame_of(image, region, copy) for image in source)
     else:
-        pairs = _beside(frames, options.landmarks, "landmarks")
-        shots = (shot_of(frame, region, copy, found) for frame, found in pairs)
+        pairs = _beside(source, options.landmarks, "landmarks")
+        frames = (frame_of(image, region, copy, found) for image, found in pairs)
     if options.timestamps is None:
-        return ((index / float(options.fps or FPS), shot) for index, shot in enumerate(shots))
+        return ((index / float(options.fps or FPS), frame) for index, frame in enumerate(frames))
     clock = Clock()
-    return ((clock.check(time), shot) for shot, time in _beside(shots, options.timestamps, "timestamps"))
+    return ((clock.check(time), frame) for frame, time in _beside(frames, options.timestamps, "timestamps"))
 
 
-def shot_of(frame: Any, region: Region | None, copy: bool, landmarks: Any = TRACK) -> Shot:
-    picture = _picture(frame, copy)
+def frame_of(image: Any, region: Region | None, copy: bool, landmarks: Any = TRACK) -> Frame:
+    picture = _picture(image, copy)
     if landmarks is TRACK:
-        return Shot(within(picture, region))
+        return Frame(within(picture, region))
     if region is not None:
         raise VideoError("landmarks already say where the face is. Drop region.")
-    return Shot(picture, faces_in(landmarks, *picture.shape[:2]))
+    return Frame(picture, faces_in(landmarks, *picture.shape[:2]))
 
 
 class Clock:
@@ -123,12 +123,12 @@ class Clock:
         return self._last
 
 
-def _video_shots(pictures: Iterator[Pixels], region: Region | None) -> Iterator[Shot]:
+def _video_frames(pictures: Iterator[Pixels], region: Region | None) -> Iterator[Frame]:
     last = None
     for picture in pictures:
         if picture is not last:
-            last, shot = picture, Shot(within(picture, region))
-        yield shot
+            last, frame = picture, Frame(within(picture, region))
+        yield frame
 
 
 def within(picture: Pixels, region: Region | None) -> Pixels:
@@ -147,13 +147,13 @@ def within(picture: Pixels, region: Region | None) -> Pixels:
     return np.ascontiguousarray(part)
 
 
-def _picture(frame: Any, copy: bool) -> Pixels:
-    frame = frame.numpy_view() if hasattr(frame, "numpy_view") else frame  # MediaPipe's Image
+def _picture(image: Any, copy: bool) -> Pixels:
+    image = image.numpy_view() if hasattr(image, "numpy_view") else image  # MediaPipe's Image
     pixels = (
-        np.asarray(frame) if hasattr(frame, "__array__") or hasattr(frame, "__array_interface__") else None
+        np.asarray(image) if hasattr(image, "__array__") or hasattr(image, "__array_interface__") else None
     )
     if pixels is None:
-        raise VideoError(f"each frame must be a uint8 array, not {type(frame).__name__}.")
+        raise VideoError(f"each frame must be a uint8 array, not {type(image).__name__}.")
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
     if pixels.dtype != np.uint8 or pixels.ndim not in (2, 3) or channels not in (1, 3, 4) or not pixels.size:
         raise VideoError(
@@ -166,10 +166,10 @@ def _picture(frame: Any, copy: bool) -> Pixels:
     return pixels[..., :3].copy() if copy else np.ascontiguousarray(pixels[..., :3])
 
 
-def _beside(frames: Iterable[Any], others: Iterable[Any], name: str) -> Iterator[tuple[Any, Any]]:
+def _beside(source: Iterable[Any], others: Iterable[Any], name: str) -> Iterator[tuple[Any, Any]]:
     missing = object()
-    for frame, other in zip_longest(frames, others, fillvalue=missing):
-        if frame is missing or other is missing:
-            fewer, more = ("frames", name) if frame is missing else (name, "frames")
+    for image, other in zip_longest(source, others, fillvalue=missing):
+        if image is missing or other is missing:
+            fewer, more = ("frames", name) if image is missing else (name, "frames")
             raise VideoError(f"there are fewer {fewer} than {more}.")
-        yield frame, other
+        yield image, other

@@ -10,7 +10,7 @@ from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import NoFaceError, UnreadableMouthError, VideoError, VsrError
 from vsr_runtime.limits import FPS
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
-from vsr_runtime.vision.lip_crop import Look
+from vsr_runtime.vision.lip_crop import MouthFrame
 from vsr_runtime.vision.mouth_check import Problem
 from vsr_runtime.vision.stillness import is_still, lip_movement
 
@@ -25,17 +25,22 @@ _FACELESS = (Problem.NO_FACE, Problem.NO_LIGHT)
 _ERRORS = dict.fromkeys(_FACELESS, NoFaceError) | {Problem.NO_FRAMES: VideoError}
 
 
-def require_face(looks: Sequence[Look]) -> None:
-    if not any(look.mouth for look in looks):
-        if 2 * sum(look.problem is Problem.NO_LIGHT for look in looks) > len(looks):
+def require_face(mouth_frames: Sequence[MouthFrame]) -> None:
+    if not any(mouth_frame.mouth for mouth_frame in mouth_frames):
+        if 2 * sum(mouth_frame.problem is Problem.NO_LIGHT for mouth_frame in mouth_frames) > len(
+            mouth_frames
+        ):
             raise NoFaceError("no face was found: the picture is too dark. Add light from the front.")
         raise NoFaceError("no face was found. Show the whole face, well lit and turned to the camera.")
 
 
-def bridge_gaps(looks: Sequence[Look], spec: CropSpec) -> LipClip:
+def bridge_gaps(mouth_frames: Sequence[MouthFrame], spec: CropSpec) -> LipClip:
     """Fill short gaps from the nearest good frame. Drop one at an end only where no speech runs into it."""
-    require_face(looks)
-    mouths, problems = [look.mouth for look in looks], [look.problem for look in looks]
+    require_face(mouth_frames)
+    mouths, problems = (
+        [mouth_frame.mouth for mouth_frame in mouth_frames],
+        [mouth_frame.problem for mouth_frame in mouth_frames],
+    )
     good = {index: mouth for index, mouth in enumerate(mouths) if mouth and problems[index] is None}
     if 3 * len(good) < sum(mouth is not None for mouth in mouths):
         raise error_of([problem for problem in problems if problem not in _FACELESS], "")

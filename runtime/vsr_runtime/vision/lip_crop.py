@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.vision.face_follower import Step
+from vsr_runtime.vision.face_follower import TrackedFrame
 from vsr_runtime.vision.face_mesh import LEFT_EYE, LIPS, NOSE, RIGHT_EYE, Face
 from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_runtime.vision.mouth_check import MouthCrop, Problem, find_problem
@@ -26,18 +26,18 @@ SMOOTHING_RADIUS = 6
 
 
 @dataclass(frozen=True)
-class Sighting:
+class MouthPatch:
     """What is kept of a frame until its neighbours are known: the mouth's surroundings, not the picture."""
 
     anchors: np.ndarray  # (4,) complex: eye, eye, nose, mouth, in picture pixels
     lips: np.ndarray  # (40,) complex, in picture pixels
-    patch: Pixels
+    pixels: Pixels
     patch_origin: complex  # the picture position of the patch's first pixel
     patch_step: int  # picture pixels per patch pixel
     mouth_in_frame: bool
 
 
-def sight(picture: Pixels, face: Face, spec: CropSpec, blue_first: bool) -> Sighting:
+def cut_patch(picture: Pixels, face: Face, spec: CropSpec, blue_first: bool) -> MouthPatch:
     points = face.points[:, 0] + 1j * face.points[:, 1]
     anchors = np.add.reduceat(points[_ANCHOR_POINTS], _ANCHOR_STARTS) / _ANCHOR_SIZES
     height, width = picture.shape[:2]
@@ -46,22 +46,22 @@ def sight(picture: Pixels, face: Face, spec: CropSpec, blue_first: bool) -> Sigh
     # Wide enough for any turn of the crop, and for what smoothing may shift it by.
     half = math.ceil(0.65 * math.hypot(spec.height, spec.width) * shrink / step) + 2
     left, top = round(anchors[3].real) - half * step, round(anchors[3].imag) - half * step
-    patch = _window(picture, left, top, 2 * half * step)
+    pixels = _window(picture, left, top, 2 * half * step)
     if spec.color == "gray":
-        patch = cv2.cvtColor(patch, cv2.COLOR_BGR2GRAY if blue_first else cv2.COLOR_RGB2GRAY)
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if blue_first else cv2.COLOR_RGB2GRAY)
     elif blue_first:
-        patch = cv2.cvtColor(patch, cv2.COLOR_BGR2RGB)
-    patch = cv2.resize(patch, (2 * half, 2 * half), interpolation=cv2.INTER_AREA)
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    pixels = cv2.resize(pixels, (2 * half, 2 * half), interpolation=cv2.INTER_AREA)
     lips = face.points[LIPS]
     in_frame = bool((lips >= 0).all() and (lips < (width, height)).all())
     origin = complex(left, top) + (step - 1) / 2 * (1 + 1j)
-    return Sighting(anchors, points[LIPS], patch, origin, step, in_frame)
+    return MouthPatch(anchors, points[LIPS], pixels, origin, step, in_frame)
 
 
-def crop_mouth(sighting: Sighting, neighbours: Sequence[Sighting], spec: CropSpec) -> MouthCrop:
+def crop_mouth(patch: MouthPatch, neighbours: Sequence[MouthPatch], spec: CropSpec) -> MouthCrop:
     """The face's shape is the mean over `neighbours`, and its place is this frame's own."""
     shape = sum(near.anchors for near in neighbours) / np.float64(len(neighbours))
-    return _crop(sighting, shape + (sighting.anchors - shape).sum() / len(_REFERENCE), spec)
+    return _crop(patch, shape + (patch.anchors - shape).sum() / len(_REFERENCE), spec)
 
 
 def _to_crop_scale(anchors: np.ndarray, spec: CropSpec) -> complex:
@@ -71,23 +71,23 @@ def _to_crop_scale(anchors: np.ndarray, spec: CropSpec) -> complex:
     return complex(to_canvas * spec.width / _CANVAS_WIDTH_OF_CROP)
 
 
-def _crop(sighting: Sighting, anchors: np.ndarray, spec: CropSpec) -> MouthCrop:
+def _crop(patch: MouthPatch, anchors: np.ndarray, spec: CropSpec) -> MouthCrop:
     scale = _to_crop_scale(anchors, spec)
     shift = complex(spec.width / 2, spec.height / 2) - scale * anchors[3]
-    patch_scale, patch_shift = scale * sighting.patch_step, scale * sighting.patch_origin + shift
-    patch, shrink = sighting.patch, 1 / abs(patch_scale)
+    patch_scale, patch_shift = scale * patch.patch_step, scale * patch.patch_origin + shift
+    pixels, shrink = patch.pixels, 1 / abs(patch_scale)
     if shrink > 1.1:  # bilinear sampling alone would alias
-        patch = cv2.GaussianBlur(patch, (0, 0), 0.4 * math.sqrt(shrink**2 - 1))
+        pixels = cv2.GaussianBlur(pixels, (0, 0), 0.4 * math.sqrt(shrink**2 - 1))
     matrix = np.array(
         [
             [patch_scale.real, -patch_scale.imag, patch_shift.real],
             [patch_scale.imag, patch_scale.real, patch_shift.imag],
         ]
     )
-    pixels = cv2.warpAffine(patch, matrix, (spec.width, spec.height), borderMode=cv2.BORDER_REPLICATE)
-    lips = scale * sighting.lips + shift
+    crop = cv2.warpAffine(pixels, matrix, (spec.width, spec.height), borderMode=cv2.BORDER_REPLICATE)
+    lips = scale * patch.lips + shift
     lips_xy = np.column_stack([lips.real, lips.imag]).astype(np.float32)
-    return MouthCrop(pixels, lips_xy, float(abs(anchors[1] - anchors[0])), sighting.mouth_in_frame)
+    return MouthCrop(crop, lips_xy, float(abs(anchors[1] - anchors[0])), patch.mouth_in_frame)
 
 
 def _window(picture: Pixels, left: int, top: int, side: int) -> Pixels:
@@ -107,7 +107,7 @@ _LONGEST_WAIT = 50
 
 
 @dataclass(frozen=True)
-class Look:
+class MouthFrame:
     """One tick's mouth, and why it cannot be read."""
 
     mouth: MouthCrop | None
@@ -116,57 +116,57 @@ class Look:
 
 @dataclass
 class _Waiting:
-    sighting: Sighting | None
+    patch: MouthPatch | None
     problem: Problem | None
 
 
-class MouthFeed:
+class MouthCropper:
     def __init__(self, spec: CropSpec) -> None:
         self._spec = spec
-        self._past: deque[Sighting | None] = deque(maxlen=SMOOTHING_RADIUS)
+        self._past: deque[MouthPatch | None] = deque(maxlen=SMOOTHING_RADIUS)
         self._waiting: deque[_Waiting] = deque()
 
-    def push(self, step: Step) -> list[Look]:
+    def push(self, step: TrackedFrame) -> list[MouthFrame]:
         waiting = self._waiting
-        if step.changed_its_mind:
+        if step.chose_again:
             for one in waiting:
-                one.sighting, one.problem = None, Problem.NO_FACE
-        waiting.append(self._sight(step))
+                one.patch, one.problem = None, Problem.NO_FACE
+        waiting.append(self._cut_patch(step))
         if step.repeats == _FROZEN_AFTER:
             for one in islice(reversed(waiting), step.repeats):
                 one.problem = Problem.NO_FRAMES
-        looks = []
+        mouth_frames = []
         # The first faces wait until the tracker has had its second look.
         while len(waiting) > SMOOTHING_RADIUS and (
-            step.has_chosen or waiting[0].sighting is None or len(waiting) > _LONGEST_WAIT
+            step.choice_is_final or waiting[0].patch is None or len(waiting) > _LONGEST_WAIT
         ):
-            looks.append(self._look(0))
-            self._past.append(waiting.popleft().sighting)
-        return looks
+            mouth_frames.append(self._look(0))
+            self._past.append(waiting.popleft().patch)
+        return mouth_frames
 
     @property
     def waiting(self) -> int:
         return len(self._waiting)
 
-    def rest(self) -> list[Look]:
+    def rest(self) -> list[MouthFrame]:
         """The ticks that still wait, as they would come out if nothing followed."""
         return list(map(self._look, range(len(self._waiting))))
 
-    def _sight(self, step: Step) -> _Waiting:
-        picture = step.shot.picture
+    def _cut_patch(self, step: TrackedFrame) -> _Waiting:
+        picture = step.frame.picture
         if step.repeats > _FROZEN_AFTER:
             return _Waiting(None, Problem.NO_FRAMES)
         if step.face is None:
             sparse = max(max(picture.shape) // 48, 1)
             dark = np.percentile(picture[::sparse, ::sparse], 99) < _DARK_PICTURE
             return _Waiting(None, Problem.NO_LIGHT if dark else Problem.NO_FACE)
-        return _Waiting(sight(picture, step.face, self._spec, step.blue_first), None)
+        return _Waiting(cut_patch(picture, step.face, self._spec, step.blue_first), None)
 
-    def _look(self, index: int) -> Look:
+    def _look(self, index: int) -> MouthFrame:
         current = self._waiting[index]
-        if current.sighting is None:
-            return Look(None, current.problem)
-        near = [*self._past, *(one.sighting for one in islice(self._waiting, index + SMOOTHING_RADIUS + 1))]
+        if current.patch is None:
+            return MouthFrame(None, current.problem)
+        near = [*self._past, *(one.patch for one in islice(self._waiting, index + SMOOTHING_RADIUS + 1))]
         near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
-        mouth = crop_mouth(current.sighting, [one for one in near if one is not None], self._spec)
-        return Look(mouth, current.problem or find_problem(mouth))
+        mouth = crop_mouth(current.patch, [one for one in near if one is not None], self._spec)
+        return MouthFrame(mouth, current.problem or find_problem(mouth))

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_SOURCE_FPS, too_long
 
-Frame = TypeVar("Frame")
+Item = TypeVar("Item")
 # Breaks ties the same way whatever rounding the container applied to its timestamps.
 _TIE_SECONDS = 1e-4
 # Joined recordings start their clock again. A smaller step back is only a frame out of order.
@@ -14,14 +14,14 @@ _RESTART_SECONDS = 0.25
 _HOLE_SECONDS = 0.11
 
 
-class Resampler(Generic[Frame]):
+class Resampler(Generic[Item]):
     """Gives the frame nearest to each 25 fps tick. The first frame is time zero."""
 
-    def __init__(self, timestamp: float, frame: Frame, max_seconds: float) -> None:
+    def __init__(self, timestamp: float, frame: Item, max_seconds: float) -> None:
         self._origin, self._held, self._max_seconds = timestamp, frame, max_seconds
         self._held_time, self._step, self._tick, self._count = 0.0, 1 / FPS, 0, 0
 
-    def push(self, timestamp: float, frame: Frame) -> list[Frame]:
+    def push(self, timestamp: float, frame: Item) -> list[Item]:
         if timestamp - self._origin < self._held_time - _RESTART_SECONDS:
             self._origin = timestamp - self._held_time - self._step
         time, self._count = timestamp - self._origin, self._count + 1
@@ -35,18 +35,16 @@ class Resampler(Generic[Frame]):
         self._held, self._held_time, self._step = frame, time, time - self._held_time
         return ticks + self._until(min(time + _TIE_SECONDS, self._max_seconds - _TIE_SECONDS))
 
-    def finish(self) -> list[Frame]:
+    def finish(self) -> list[Item]:
         return self._until(min(self._held_time + min(self._step, 2 / FPS), self._max_seconds) - _TIE_SECONDS)
 
-    def _until(self, time: float) -> list[Frame]:
+    def _until(self, time: float) -> list[Item]:
         count = max(int(time * FPS) + 1 - self._tick, 0)
         self._tick += count
         return [self._held] * count
 
 
-def resample(
-    timed_frames: Iterable[tuple[float, Frame]], max_seconds: float = MAX_SECONDS
-) -> Iterator[Frame]:
+def resample(timed_frames: Iterable[tuple[float, Item]], max_seconds: float = MAX_SECONDS) -> Iterator[Item]:
     frames = iter(timed_frames)
     first = next(frames, None)
     if first is None:

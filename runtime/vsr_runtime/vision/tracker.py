@@ -24,7 +24,7 @@ _FRAMES_BETWEEN_WIDE_SEARCHES = 25
 _FULL_SEARCHES = 3
 # The mesh trails a face that moves more than this share of its region in one frame.
 _JUMP = 0.06
-_GLIDE = 0.015
+_STILL_HEAD = 0.015
 # The speaker may be missed in a first frame that shows a bystander, so the choice is made twice.
 _SECOND_LOOK_AFTER = 6
 _CLEARLY_LARGER = 1.25
@@ -43,11 +43,11 @@ class FaceTracker:
         self._failed_searches = 0
         self.blue_first = False
         """Whether the face looks as it does in BGR order. The mesh needs skin to be red."""
-        self.changed_its_mind = False
+        self.chose_again = False
         """The second look found a larger face, so the faces given before it were someone else's."""
 
     @property
-    def has_chosen(self) -> bool:
+    def choice_is_final(self) -> bool:
         return self._since_found > _SECOND_LOOK_AFTER
 
     @property
@@ -72,17 +72,17 @@ class FaceTracker:
         self._since_found += self._last is not None
         return face
 
-    def glide(self, picture: Pixels, frames: int) -> list[Face] | None:
+    def interpolate(self, picture: Pixels, frames: int) -> list[Face] | None:
         """The faces of the next few frames from the last one's picture alone, if the head has kept still.
 
         A crop follows the head, which moves far more slowly than the lips.
         """
         before, last = self._face, self._last
-        if before is None or last is None or not self.has_chosen:
+        if before is None or last is None or not self.choice_is_final:
             return None
         face = fit_mesh(picture, last, self.blue_first)
         region = face.region()
-        if face.presence <= 0 or math.dist((last.x, last.y), (region.x, region.y)) > _GLIDE * last.side:
+        if face.presence <= 0 or math.dist((last.x, last.y), (region.x, region.y)) > _STILL_HEAD * last.side:
             return None
         self._face, self._last, self._since_found = face, region, self._since_found + frames
         shares = (step / frames for step in range(1, frames + 1))
@@ -96,7 +96,7 @@ class FaceTracker:
         if others and _region(others[0]).side > last.side:
             face = self._settle(picture, _region(others[0]))
             if face.presence > 0 and face.region().side > _CLEARLY_LARGER * last.side:
-                self.changed_its_mind = True
+                self.chose_again = True
                 return face
         return None
 

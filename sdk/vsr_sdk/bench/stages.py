@@ -18,8 +18,8 @@ from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_runtime.limits import FPS, MAX_SECONDS
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.vision.extract import crop_mouths
-from vsr_runtime.vision.face_follower import Follower
-from vsr_runtime.vision.frames import FrameOptions, shots_from
+from vsr_runtime.vision.face_follower import FaceFollower
+from vsr_runtime.vision.frames import FrameOptions, frames_from
 from vsr_runtime.vision.gaps import bridge_gaps
 from vsr_runtime.vision.video import read_video
 
@@ -77,11 +77,11 @@ def _end_to_end(reader: Recognizer, video: Path, runs: int) -> dict[str, Any]:
 def _stages(reader: Recognizer, video: Path, runs: int) -> dict[str, dict[str, float]]:
     clock, spec, options = _Clock(), reader.crop_spec, FrameOptions(color="rgb")
     for _ in range(runs):
-        pictures: list[Any] = clock.time("decode", list, shots_from(video, options, MAX_SECONDS))
-        steps: list[Any] = clock.time("track", list, Follower(options).follow(pictures))
+        pictures: list[Any] = clock.time("decode", list, frames_from(video, options, MAX_SECONDS))
+        steps: list[Any] = clock.time("track", list, FaceFollower(options).follow(pictures))
         clip = clock.time("crop", lambda steps: bridge_gaps(list(crop_mouths(steps, spec)), spec), steps)
         encoding = clock.time("network", reader._clips.encode, clip)
-        clock.time("search", reader._clips.vocabulary.decoder.decode, encoding)
+        clock.time("search", reader._clips.graph.decoder.decode, encoding)
         del pictures, steps
     return clock.percentiles()
 

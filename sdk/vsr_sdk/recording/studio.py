@@ -48,7 +48,7 @@ class Studio:
         }
 
     def preview(self, jpeg: bytes) -> Reply:
-        crop, warning = self._viewfinder.look(jpeg)
+        crop, warning = self._viewfinder.view_of(jpeg)
         if crop is None:
             return {"crop": None, "warning": warning}
         png = cv2.imencode(".png", crop[..., ::-1] if crop.ndim == 3 else crop)[1].tobytes()

@@ -7,10 +7,10 @@ import numpy as np
 
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import VideoError
-from vsr_runtime.vision.face_follower import Follower
-from vsr_runtime.vision.frames import FrameOptions, shot_of
+from vsr_runtime.vision.face_follower import FaceFollower
+from vsr_runtime.vision.frames import FrameOptions, frame_of
 from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_runtime.vision.lip_crop import MouthFeed
+from vsr_runtime.vision.lip_crop import MouthCropper
 from vsr_runtime.vision.mouth_check import MouthCrop
 
 _DIM, _GLARING = 45, 220
@@ -22,24 +22,24 @@ _NEAR_SHARE = 0.3
 class Viewfinder:
     def __init__(self, spec: CropSpec) -> None:
         self._spec, self._lock = spec, threading.Lock()
-        self._follower = Follower(FrameOptions(color="bgr"))
+        self._follower = FaceFollower(FrameOptions(color="bgr"))
 
-    def look(self, jpeg: bytes) -> tuple[Pixels | None, str | None]:
+    def view_of(self, jpeg: bytes) -> tuple[Pixels | None, str | None]:
         picture = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR) if jpeg else None
         if picture is None:
             raise VideoError("the frame is not a picture.")
-        feed = MouthFeed(self._spec)
+        feed = MouthCropper(self._spec)
         with self._lock:
-            (step,) = self._follower.steps([shot_of(picture, None, copy=False)])
+            (step,) = self._follower.steps([frame_of(picture, None, copy=False)])
             if step.face is None:  # frames come slowly here, and the user moves about to frame the face
-                self._follower = Follower(FrameOptions(color="bgr"))
+                self._follower = FaceFollower(FrameOptions(color="bgr"))
         feed.push(step)
-        (look,) = feed.rest()
-        crop = look.mouth.pixels if look.mouth else None
-        if look.problem is not None:
-            cause, remedy = look.problem.value
+        (view_of,) = feed.rest()
+        crop = view_of.mouth.pixels if view_of.mouth else None
+        if view_of.problem is not None:
+            cause, remedy = view_of.problem.value
             return crop, f"{cause.capitalize()}. {remedy}"
-        return crop, _advice(look.mouth, max(picture.shape)) if look.mouth else None
+        return crop, _advice(view_of.mouth, max(picture.shape)) if view_of.mouth else None
 
 
 def _advice(mouth: MouthCrop, side: int) -> str | None:

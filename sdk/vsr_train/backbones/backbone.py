@@ -13,14 +13,14 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from vsr_runtime.decoding.decoder import Decoder, Writer, decoder_for
+from vsr_runtime.decoding.decoder import Decoder, DecoderConfig, decoder_for
 from vsr_runtime.errors import BackboneError
 from vsr_runtime.formats.atomic import write_folder
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.headers import BackboneId, Format
 from vsr_runtime.formats.manifest import CARD_FILE, DEFAULT_MODEL, SUBWORDS_FILE, find_engine, read_manifest
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.tokenizer import Speller, Tokenizer, open_tokenizer
+from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer, open_tokenizer
 from vsr_train.backbones.language_models import LanguageModel, open_language_model
 from vsr_train.networks.config import LanguageModelConfig, NetworkConfig
 from vsr_train.networks.lip_reader import LipReader, load_own_weights, own_weights
@@ -38,9 +38,11 @@ class BackboneConfig:
     tokens: tuple[str, ...]
     grammar: str | None
     network: NetworkConfig
+    words: tuple[str, ...] | None = None
+    """All that it learned, where those are too few for it to read others."""
 
 
-FORMAT = Format("backbone", 1, BackboneConfig, BackboneError)
+FORMAT = Format("backbone", 2, BackboneConfig, BackboneError)
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,15 @@ class Model:
     language_model: LanguageModel | None
 
     @property
-    def speller(self) -> Speller:
+    def text_tokenizer(self) -> BaseTokenizer:
         """The decoder's tokens."""
         return self.tokenizer if self.language_model is None else self.language_model.tokenizer
 
-    def decoder(self, grammar: Grammar | None, habits: Mapping[str, int] | None = None) -> Decoder:
-        writer = Writer(spec.kind, self.speller) if (spec := self.network.decoder_spec) else None
-        return decoder_for(self.network.config.output, self.tokenizer, grammar, writer, habits)
+    def decoder(self, grammar: Grammar | None, ngrams: Mapping[str, int] | None = None) -> Decoder:
+        decoder_config = (
+            DecoderConfig(spec.kind, self.text_tokenizer) if (spec := self.network.decoder_spec) else None
+        )
+        return decoder_for(self.network.config.output, self.tokenizer, grammar, decoder_config, ngrams)
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,13 @@ class Backbone(Model):
 
 
 def save_backbone(
-    folder: Path, model: Model, grammar: str | None, card: str, force: bool, exact: bool = False
+    folder: Path,
+    model: Model,
+    grammar: str | None,
+    card: str,
+    force: bool,
+    exact: bool = False,
+    words: tuple[str, ...] | None = None,
 ) -> BackboneId:
     """Unless `exact`, weights are stored in float16, which halves the folder and changes no reading."""
     weights = {
@@ -84,7 +94,7 @@ def save_backbone(
     parts = _parts(model.tokenizer, model.language_model)
     identity = BackboneId(folder.resolve().name, _fingerprint(weights, tokens, settings, parts))
     files = {
-        CONFIG_FILE: FORMAT.dump(BackboneConfig(identity, tokens, grammar, settings)),
+        CONFIG_FILE: FORMAT.dump(BackboneConfig(identity, tokens, grammar, settings, words)),
         WEIGHTS_FILE: safetensors.torch.save(weights),
         CARD_FILE: card.encode(),
     }

@@ -17,7 +17,7 @@ from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_train.data.augment.appearance import refilm, repaint
 from vsr_train.data.augment.face_map import portrait
 from vsr_train.data.augment.plain import plain_views
-from vsr_train.data.augment.random_source import Dice
+from vsr_train.data.augment.random_source import RandomSource
 from vsr_train.data.augment.shape import reshape
 from vsr_train.data.augment.timing import pace, retime, silent
 from vsr_train.data.disfluency import disfluent
@@ -30,7 +30,7 @@ _LENGTH_STEP = 8
 
 
 @dataclass(frozen=True)
-class Mix:
+class AugmentationConfig:
     """What goes into a batch."""
 
     size: int = 12
@@ -52,13 +52,13 @@ class Mix:
     tight: float = 0.0
     """The share of clips that keep next to no silence around their words."""
 
-    def suited_to(self, network: NetworkConfig) -> "Mix":
+    def suited_to(self, network: NetworkConfig) -> "AugmentationConfig":
         """New faces are drawn on the default crop only, and a classifier knows no sentence and no silence."""
-        mix = replace(self, plain=self.plain or network.crop != CropSpec())
+        augmentation = replace(self, plain=self.plain or network.crop != CropSpec())
         return (
-            replace(mix, spliced=0, silent=0, timing=0, views=1, disfluent=0)
+            replace(augmentation, spliced=0, silent=0, timing=0, views=1, disfluent=0)
             if network.output == "class"
-            else mix
+            else augmentation
         )
 
 
@@ -102,14 +102,14 @@ class Batches(Dataset[Batch]):
         takes: Sequence[Take],
         network: NetworkConfig,
         tokenizer: Tokenizer,
-        mix: Mix,
+        augmentation: AugmentationConfig,
         seed: int,
         word_classes: WordClasses | None = None,
         part: slice = slice(None),
     ) -> None:
         """`part` picks this process's clips from each batch."""
         self._takes, self._view, self._tokenizer = takes, network.view, tokenizer
-        self._mix, self._seed, self._part = mix.suited_to(network), seed, part
+        self._augmentation, self._seed, self._part = augmentation.suited_to(network), seed, part
         self._by_speaker: dict[str, list[Take]] = defaultdict(list)
         for take in takes:
             self._by_speaker[take.speaker].append(take)
@@ -123,21 +123,21 @@ class Batches(Dataset[Batch]):
         }
         self._portraits: dict[str, Floats] = {}
         counts = np.array([len(self._by_speaker[take.speaker]) for take in takes], float)
-        self._cumulative_odds = np.cumsum(counts ** (mix.speaker_balance - 1))
+        self._cumulative_odds = np.cumsum(counts ** (augmentation.speaker_balance - 1))
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self._seed, step])
-        takes = [self._pick(rng) for _ in range(self._mix.size)]
-        if self._mix.timing:
-            takes = self._retimed(takes, Dice(rng, self._mix.timing))
+        takes = [self._pick(rng) for _ in range(self._augmentation.size)]
+        if self._augmentation.timing:
+            takes = self._retimed(takes, RandomSource(rng, self._augmentation.timing))
         longest = max(take.frames for take in takes)
         takes, own_rngs = takes[self._part], rng.spawn(len(takes))[self._part]
         drawn = [
             self._draw(take, own)
             for take, own in zip(takes, own_rngs, strict=True)
-            for _ in range(self._mix.views)
+            for _ in range(self._augmentation.views)
         ]
-        takes = [take for take in takes for _ in range(self._mix.views)]
+        takes = [take for take in takes for _ in range(self._augmentation.views)]
         views = np.stack([np.pad(one, [(0, longest - len(one)), *[(0, 0)] * 3], "edge") for one in drawn])
         return Batch(
             torch.from_numpy(views),
@@ -157,37 +157,41 @@ class Batches(Dataset[Batch]):
         def sentence() -> list[Segment]:
             return splicer.sentence(take, rng) if splicer else word_segments(take)
 
-        if rng.random() < self._mix.disfluent:
+        if rng.random() < self._augmentation.disfluent:
             return disfluent(sentence, self._timed[take.speaker], rng)
-        if splicer and rng.random() < self._mix.spliced:
+        if splicer and rng.random() < self._augmentation.spliced:
             words = sentence()
             return join(with_silence(words, words[0], words[-1]))
         return take
 
-    def _retimed(self, takes: list[Take], dice: Dice) -> list[Take]:
-        rng = dice.rng
+    def _retimed(self, takes: list[Take], random: RandomSource) -> list[Take]:
+        rng = random.rng
         paces = [
-            pace(take, dice, frames_needed(self._tokenizer.encode(take.real_words)) + 2) for take in takes
+            pace(take, random, frames_needed(self._tokenizer.encode(take.real_words)) + 2) for take in takes
         ]
         pause = int(rng.integers(20, 50)) if rng.random() < 0.06 else 2
         length = -(-(max(map(len, paces)) + pause) // _LENGTH_STEP) * _LENGTH_STEP
-        tight = rng.random(len(takes)) < self._mix.tight
+        tight = rng.random(len(takes)) < self._augmentation.tight
         tight[np.argmax(list(map(len, paces)))] = False
-        lengths = np.where(tight, [min(len(at) + int(rng.integers(9)), length) for at in paces], length).tolist()
+        lengths = np.where(
+            tight, [min(len(at) + int(rng.integers(9)), length) for at in paces], length
+        ).tolist()
         return [
-            silent(take, own, dice) if rng.random() < self._mix.silent else retime(take, at, own, dice)
+            silent(take, own, random)
+            if rng.random() < self._augmentation.silent
+            else retime(take, at, own, random)
             for take, at, own in zip(takes, paces, lengths, strict=True)
         ]
 
     def _draw(self, take: Take, rng: np.random.Generator) -> Floats:
-        strength = 1 / 3 if rng.random() < self._mix.gentle else 1.0
-        looks = Dice(rng, strength * self._mix.appearance)
-        if self._mix.plain:
-            return plain_views(take.crops, self._view, looks)
-        face = reshape(take, self._view, Dice(rng, strength * self._mix.shape))
+        strength = 1 / 3 if rng.random() < self._augmentation.gentle else 1.0
+        appearance = RandomSource(rng, strength * self._augmentation.appearance)
+        if self._augmentation.plain:
+            return plain_views(take.crops, self._view, appearance)
+        face = reshape(take, self._view, RandomSource(rng, strength * self._augmentation.shape))
         another = self._portrait(self._speakers[rng.integers(len(self._speakers))])
-        painted = repaint(face, another - self._portrait(take.speaker), looks)
-        return refilm(painted, looks).astype(np.float32, copy=False)[:, None]
+        painted = repaint(face, another - self._portrait(take.speaker), appearance)
+        return refilm(painted, appearance).astype(np.float32, copy=False)[:, None]
 
     def _portrait(self, speaker: str) -> Floats:
         if speaker not in self._portraits:

@@ -1,24 +1,19 @@
 """Labelled clips to takes: spell-checked first, then cropped, with each unusable one named."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import numpy as np
 
 from vsr_runtime.decoding.alignment import frames_needed
-from vsr_runtime.errors import LabelError, VsrError
+from vsr_runtime.errors import LabelError
 from vsr_runtime.limits import FPS
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_runtime.vision.crop_many import crop_many
 from vsr_train.backbones.backbone import Model
 from vsr_train.data.footage import Footage
 from vsr_train.data.takes import Take
-
-_MAX_THREADS = 8
-_CHUNK = 1000
 
 
 def load_takes(
@@ -38,32 +33,14 @@ def load_takes(
     for problem in left_out:
         on_progress(Progress("cropping", 0, len(spellable), f"left out {problem}"))
 
-    def load(clip: LabelledClip) -> Take | LeftOut:
-        try:
-            return _take(clip, footage_of(clip), model.tokenizer)
-        except VsrError as error:
-            return clip.left_out(error)
+    def load(clip: LabelledClip) -> Take:
+        return _take(clip, footage_of(clip), model.tokenizer)
 
-    takes = []
-    chunks = (spellable[at : at + _CHUNK] for at in range(0, len(spellable), _CHUNK))
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
-    try:
-        for done, loaded in enumerate(
-            chain.from_iterable(pool.map(load, chunk) for chunk in chunks), start=1
-        ):
-            if isinstance(loaded, Take):
-                takes.append(loaded)
-            else:
-                left_out.append(loaded)
-            note = None if isinstance(loaded, Take) else f"left out {loaded}"
-            on_progress(Progress("cropping", done, len(spellable), note))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return takes, left_out
+    return [take for _, take in crop_many(spellable, load, on_progress, left_out)], left_out
 
 
 def _check_text(clip: LabelledClip, model: Model) -> None:
-    model.speller.encode(clip.words)
+    model.text_tokenizer.encode(clip.words)
     if len(model.tokenizer.encode(clip.words)) > 1 and model.network.config.output == "class":
         raise LabelError("this network reads one word a clip, and the label has several. Cut the clip up.")
 

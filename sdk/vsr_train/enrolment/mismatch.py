@@ -9,7 +9,7 @@ from vsr_runtime.arrays import Floats
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.takes import Take
-from vsr_train.enrolment.evaluator import Judge
+from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.training.validation import Reading
 
 _GROUP = 60
@@ -33,8 +33,8 @@ def find_mismatches(takes: Sequence[Take], read: Reading, backbone: Backbone) ->
         return []
     strangers = [grammar.sample(rng) if grammar else _jumble(known, rng) for _ in range(_STRANGERS)]
     groups = np.array_split(np.array(known, object), -(-len(known) // _GROUP))
-    judge = Judge(backbone, grammar)
-    return [found for group in groups for found in _judge_group(list(group), strangers, read, judge)]
+    evaluator = Evaluator(backbone, grammar)
+    return [found for group in groups for found in _judge_group(list(group), strangers, read, evaluator)]
 
 
 def _jumble(takes: Sequence[Take], rng: np.random.Generator) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ def _jumble(takes: Sequence[Take], rng: np.random.Generator) -> tuple[str, ...]:
 
 
 def _judge_group(
-    takes: list[Take], strangers: list[tuple[str, ...]], read: Reading, judge: Judge
+    takes: list[Take], strangers: list[tuple[str, ...]], read: Reading, evaluator: Evaluator
 ) -> Iterator[LeftOut]:
     spellings = {take.words: take.text for take in takes}
     texts = list(dict.fromkeys([*spellings, *strangers]))
@@ -52,10 +52,10 @@ def _judge_group(
     if (~is_own).sum(axis=0).min() < _FEWEST_OTHER_CLIPS:
         return
     outputs = [read(take) for take in takes]
-    fits = _fits(np.array([judge.likelihoods(output, texts) for output in outputs]), is_own)
+    fits = _fits(np.array([evaluator.likelihoods(output, texts) for output in outputs]), is_own)
     own, best = fits[is_own], fits[:, : len(spellings)].max(axis=1)
     favourites = [texts[index] for index in fits[:, : len(spellings)].argmax(axis=1)]
-    heard = [judge.heard(output) for output in outputs]
+    heard = [evaluator.heard(output) for output in outputs]
     # Labels that are much alike cannot stand out, but the transcripts may still spell them.
     spelled = {text for text, words in zip(favourites, heard, strict=True) if _unlike(text, words) <= 0.2}
     usual = np.median(best)

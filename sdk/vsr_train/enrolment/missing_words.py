@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.tokenizer import Speller
+from vsr_runtime.text.tokenizer import BaseTokenizer
 from vsr_train.data.batches import Batch
 from vsr_train.data.takes import Take
 from vsr_train.training.losses import FORBIDDEN, frames_of_word
@@ -34,9 +34,9 @@ def places_in_frames(batch: Batch) -> list[Places | None]:
     ]
 
 
-def places_in_text(batch: Batch, speller: Speller) -> list[Places | None]:
+def places_in_text(batch: Batch, text_tokenizer: BaseTokenizer) -> list[Places | None]:
     def places(words: tuple[str, ...]) -> Places:
-        bounds = accumulate((len(speller.encode_word(word)) for word in words), initial=0)
+        bounds = accumulate((len(text_tokenizer.encode_word(word)) for word in words), initial=0)
         slices = [slice(start, end) for start, end in pairwise(bounds)]
         return Places(words, slices, slices)
 
@@ -54,20 +54,26 @@ class MissingWords:
     """
 
     def __init__(
-        self, takes: Sequence[Take], grammar: Grammar | None, speller: Speller, always: Sequence[int]
+        self,
+        takes: Sequence[Take],
+        grammar: Grammar | None,
+        text_tokenizer: BaseTokenizer,
+        always: Sequence[int],
     ) -> None:
         """`always` are tokens of no word that every script has: the blank, or the end."""
-        self._speller, self._grammar = speller, grammar
-        shown = {token for take in takes for token in speller.encode(take.words)}
+        self._text_tokenizer, self._grammar = text_tokenizer, grammar
+        shown = {token for take in takes for token in text_tokenizer.encode(take.words)}
         # Without a grammar there are no places, only tokens that the script has or lacks.
-        self._everywhere = sorted(set(range(len(speller))) - shown - set(always)) if grammar is None else []
+        self._everywhere = (
+            sorted(set(range(len(text_tokenizer))) - shown - set(always)) if grammar is None else []
+        )
         self._share_everywhere = len(shown) / (len(shown) + len(self._everywhere))
         said = _said_in_each_place(takes, grammar)
         self._shares = {
             choice: (len(words) - 1) / (len(choice) - 1) for choice, words in said.items() if len(choice) > 1
         }
         self._missing = {
-            choice: sorted({*speller.encode(choice)} - {*speller.encode(words)})
+            choice: sorted({*text_tokenizer.encode(choice)} - {*text_tokenizer.encode(words)})
             for choice, words in said.items()
         }
 
@@ -88,7 +94,7 @@ class MissingWords:
                 for choice, outputs in zip(self._grammar.choices(place.words), place.at_most, strict=True):
                     row[outputs, self._missing.get(choice, [])] = FORBIDDEN
                 for word, outputs in zip(place.words, place.at_most, strict=True):
-                    row[outputs, self._speller.encode_word(word)] = 0
+                    row[outputs, self._text_tokenizer.encode_word(word)] = 0
         return (log_probs + torch.from_numpy(penalty).to(log_probs.device)).log_softmax(dim=-1)
 
 

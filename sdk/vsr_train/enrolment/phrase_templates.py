@@ -14,7 +14,7 @@ from vsr_runtime.phrases.templates import centred, phrase_distances, project
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_train.data.footage import HeldFootage
 from vsr_train.data.takes import Take
-from vsr_train.training.validation import Reading, Seen
+from vsr_train.training.validation import Reading, TorchEncoding
 
 _MOST_VALUES = 140_000
 _MOST_TOKENS = 96
@@ -27,7 +27,7 @@ _USUAL_LIMIT, _LIMITS, _LIMIT_OVER_TYPICAL = 0.6, (0.45, 0.7), 1.5
 def trimmed(read: Reading) -> Reading:
     """As the runtime reads with templates: once to find the speech, and again without what surrounds it."""
 
-    def again(take: Take) -> Seen:
+    def again(take: Take) -> TorchEncoding:
         first, end = span_of(spoken_frames(read(take).log_probs), take.frames)
         return read(replace(take, footage=HeldFootage(take.crops[first:end], take.lips[first:end])))
 

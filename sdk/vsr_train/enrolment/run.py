@@ -18,15 +18,15 @@ from vsr_runtime.text.labels import LeftOut
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.takes import Take, seconds_of
 from vsr_train.enrolment.clips import listed, load_clips, require_enough
-from vsr_train.enrolment.evaluator import Judge
-from vsr_train.enrolment.held_out_check import Rehearsal, run_trial
+from vsr_train.enrolment.evaluator import Evaluator
+from vsr_train.enrolment.held_out_check import Snapshot, tune_and_check
 from vsr_train.enrolment.language import Language, language_of
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.phrase_templates import limit_for, make_templates, trimmed, with_limit
 from vsr_train.enrolment.target import Target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.enrolment.user_confidence import refit
-from vsr_train.enrolment.user_text import commonest, read_user_text, script_habits
+from vsr_train.enrolment.user_text import commonest, read_user_text, script_ngrams
 from vsr_train.training.validation import Reading, base_reading
 
 _USUAL_BYTES = 500_000
@@ -40,7 +40,7 @@ class EnrolmentJob:
     seed: int = 0
     settings: TuningSettings = field(default_factory=TuningSettings)
     text: Path | None = None
-    """More of what the user says or writes, for their habits."""
+    """More of what the user says or writes, for their n-gram LM."""
     whisper: str | None = None
     """The model that labels clips without a text from their sound."""
 
@@ -73,7 +73,7 @@ def enroll(
 ) -> EnrolmentReport:
     target, backbone = job.target, job.target.backbone
     check_file_target(out, force)
-    known = _known_habits(job)
+    known = _known_ngrams(job)
     takes, left_out, model_labelled = load_clips(job.folder, job.labels, job.whisper, backbone, on_progress)
     tuner = Tuner(backbone, target.recipe, job.settings, job.seed, target.earlier_values)
     rivals = [base_reading(backbone.network), *([tuner.reading()] if target.earlier else [])]
@@ -86,17 +86,17 @@ def enroll(
     phrases, rules = language.phrases, language.rules
     unheard = _unheard(takes, backbone.grammar) if (rules or not phrases) and not target.earlier else ()
 
-    def habits_of(script: Sequence[Take]) -> dict[str, int] | None:
-        if not _takes_habits(backbone):
+    def ngrams_of(script: Sequence[Take]) -> dict[str, int] | None:
+        if not _takes_ngrams(backbone):
             return None
         # How often a phrase was recorded says nothing of how often it will be said.
-        said = Counter[str]() if phrases else script_habits(script, language.grammar, backbone.speller)
+        said = Counter[str]() if phrases else script_ngrams(script, language.grammar, backbone.text_tokenizer)
         return commonest(known + said) or None
 
     def on_step(step: int) -> None:
         on_progress(Progress("enrolling", step, tuner.steps))
 
-    outcome = run_trial(tuner, takes, language, rivals, on_step, habits_of)
+    outcome = tune_and_check(tuner, takes, language, rivals, on_step, ngrams_of)
     if outcome.values is None:
         before, after = outcome.before.wer, outcome.after.wer
         advice = _advice(phrases, unheard) if before.errors else "These clips are read well as it is."
@@ -113,12 +113,12 @@ def enroll(
     scores = (outcome.held_out, outcome.before, outcome.after)
     method, enrolment = str(target.recipe), Enrolment(all_clips, all_seconds, *scores)
     header = PromptHeader(backbone.config.backbone, method, tuple(tensors), enrolment, phrases, rules)
-    assert outcome.rehearsal is not None
+    assert outcome.snapshot is not None
     templates, confidence = _personal(
-        outcome.rehearsal, tuner.reading(outcome.strength), takes, language, target
+        outcome.snapshot, tuner.reading(outcome.strength), takes, language, target
     )
     header = replace(header, confidence=confidence or None, templates=templates.index if templates else None)
-    prompt = _with_habits(Prompt(header, tensors, templates=templates), habits_of(takes))
+    prompt = _with_ngrams(Prompt(header, tensors, templates=templates), ngrams_of(takes))
     prompt.save(out, force)
     facts = (out, out.stat().st_size, method, clips, seconds, *scores, outcome.strength, phrases, unheard)
     heard = sum(take.name in model_labelled for take in takes)
@@ -126,35 +126,40 @@ def enroll(
 
 
 def _personal(
-    rehearsal: Rehearsal, read: Reading, takes: Sequence[Take], language: Language, target: Target
+    snapshot: Snapshot, read: Reading, takes: Sequence[Take], language: Language, target: Target
 ) -> tuple[Templates | None, Calibrations]:
     """The templates of the user's phrases, and their own calibration. `read` has the finished prompt."""
-    judge, templates, phrases, network = rehearsal.judge, None, language.phrases, target.backbone.network
+    evaluator, templates, phrases, network = (
+        snapshot.evaluator,
+        None,
+        language.phrases,
+        target.backbone.network,
+    )
     if phrases and network.config.output == "ctc":
         templates = make_templates(trimmed(read), takes, phrases)
-    if templates and rehearsal.templates:
-        limit = limit_for(rehearsal.templates, rehearsal.read, rehearsal.held.repeats, phrases)
-        templates, plain = with_limit(templates, limit), Judge(target.backbone, language.grammar)
-        judge = plain.matching(with_limit(rehearsal.templates, limit), phrases)
+    if templates and snapshot.templates:
+        limit = limit_for(snapshot.templates, snapshot.read, snapshot.held.repeats, phrases)
+        templates, plain = with_limit(templates, limit), Evaluator(target.backbone, language.grammar)
+        evaluator = plain.matching(with_limit(snapshot.templates, limit), phrases)
     mode = mode_of(network.decoder.spec.kind if network.decoder else network.config.output, language.grammar)
-    return templates, refit(judge.decoder, rehearsal.read, rehearsal.held.takes, mode, target.confidence)
+    return templates, refit(evaluator.decoder, snapshot.read, snapshot.held.takes, mode, target.confidence)
 
 
-def _takes_habits(backbone: Backbone) -> bool:
+def _takes_ngrams(backbone: Backbone) -> bool:
     return backbone.language_model is None and backbone.network.config.output == "ctc"
 
 
-def _known_habits(job: EnrolmentJob) -> Counter[str]:
+def _known_ngrams(job: EnrolmentJob) -> Counter[str]:
     backbone, earlier = job.target.backbone, job.target.earlier
     known = Counter(earlier.header.habits if earlier else None)
     if job.text is None:
         return known
-    if not _takes_habits(backbone):
-        raise TrainingError(f"{job.text}: this backbone's search takes no habits from a text. Drop --text.")
-    return known + read_user_text(job.text, backbone.speller)
+    if not _takes_ngrams(backbone):
+        raise TrainingError(f"{job.text}: this backbone's search takes no n-grams from a text. Drop --text.")
+    return known + read_user_text(job.text, backbone.text_tokenizer)
 
 
-def _with_habits(prompt: Prompt, habits: dict[str, int] | None) -> Prompt:
+def _with_ngrams(prompt: Prompt, habits: dict[str, int] | None) -> Prompt:
     """As many as leave a prompt within its usual size."""
     small = len(prompt.to_bytes()) <= _USUAL_BYTES
     while habits:

@@ -11,7 +11,7 @@ import torch
 from vsr_runtime.decoding.alignment import align_tokens, word_slices, word_spans
 from vsr_runtime.errors import EnrolmentError
 from vsr_train.backbones.backbone import Backbone
-from vsr_train.data.batches import Batch, Batches, Mix
+from vsr_train.data.batches import AugmentationConfig, Batch, Batches
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.tuning_loss import TuningLoss, is_phrase
 from vsr_train.hardware import Hardware
@@ -31,13 +31,23 @@ class TuningSettings:
     steps: int = 160
     rate_scale: float = 1.0
     """Multiplies each method's own learning rate."""
-    mix: Mix = field(default_factory=lambda: Mix(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8))
+    augmentation: AugmentationConfig = field(
+        default_factory=lambda: AugmentationConfig(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8)
+    )
     language_steps: int = 70
 
 
 class _Stage:
-    def __init__(self, level: Level, values: Values, rates: list[float], steps: int, mix: Mix) -> None:
-        self.level, self.values, self.steps, self.mix, self.step = level, values, steps, mix, 0
+    def __init__(
+        self, level: Level, values: Values, rates: list[float], steps: int, augmentation: AugmentationConfig
+    ) -> None:
+        self.level, self.values, self.steps, self.augmentation, self.step = (
+            level,
+            values,
+            steps,
+            augmentation,
+            0,
+        )
         groups = [{"params": [value], "lr": rate} for value, rate in zip(values.values(), rates, strict=True)]
         self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
         self.schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -85,7 +95,7 @@ class Tuner:
         tokenizer, grammar = self.backbone.tokenizer, self.backbone.grammar
         classes = grammar.choices if grammar else None
         for stage in self._stages:
-            batches = Batches(timed, self._network.config, tokenizer, stage.mix, self.seed, classes)
+            batches = Batches(timed, self._network.config, tokenizer, stage.augmentation, self.seed, classes)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
             while stage.step < round(share * stage.steps):
                 self._step(stage, batches[stage.step].to(self._hardware.device), loss)
@@ -96,15 +106,19 @@ class Tuner:
         if self._network.config.back_end.kind == "conformer":
             scale *= math.sqrt(min(_USUAL_WIDTH / self._network.width, 1))
         # Spliced sentences have no word order to learn.
-        plans: dict[Level, tuple[int, Mix, float]] = {
-            "vision": (settings.steps, settings.mix, scale),
-            "language": (settings.language_steps, replace(settings.mix, spliced=0), settings.rate_scale),
+        plans: dict[Level, tuple[int, AugmentationConfig, float]] = {
+            "vision": (settings.steps, settings.augmentation, scale),
+            "language": (
+                settings.language_steps,
+                replace(settings.augmentation, spliced=0),
+                settings.rate_scale,
+            ),
         }
         stages = []
-        for level, (steps, mix, factor) in plans.items():
+        for level, (steps, augmentation, factor) in plans.items():
             if own := {name: v for name, v in self._values.items() if self._adaptation.level(name) == level}:
                 rates = [self._adaptation.learning_rate(name) * factor for name in own]
-                stages.append(_Stage(level, own, rates, steps, mix))
+                stages.append(_Stage(level, own, rates, steps, augmentation))
         return stages
 
     def _step(self, stage: _Stage, batch: Batch, loss_of: TuningLoss) -> None:

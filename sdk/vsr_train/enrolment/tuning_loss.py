@@ -39,14 +39,14 @@ class TuningLoss:
         }
         self._missing_in_text = None
         if decoder is not None and (grammar is not None or not learns_wording):
-            self._missing_in_text = MissingWords(takes, grammar, backbone.speller, [decoder.spec.end])
+            self._missing_in_text = MissingWords(takes, grammar, backbone.text_tokenizer, [decoder.spec.end])
 
     def __call__(
         self, result: Result, batch: Batch, before: Callable[[], Result], rng: np.random.Generator
     ) -> Tensor:
         """Summed over the batch. `before` runs the network as it was before this enrolment."""
         before = cache(before)
-        if result.dictation is None:
+        if result.decoder_context is None:
             return self._head_loss(result.log_probs, batch, before, rng)
         written = self._text_loss(result, batch, before)
         if self._learns_wording:
@@ -71,15 +71,15 @@ class TuningLoss:
 
     def _text_loss(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
         def written(by: Result) -> Tensor:
-            assert by.dictation is not None
-            return by.dictation.logits(targets).log_softmax(dim=-1)
+            assert by.decoder_context is not None
+            return by.decoder_context.logits(targets).log_softmax(dim=-1)
 
-        assert result.dictation is not None
-        speller = self._backbone.speller
-        targets = result.dictation.targets([speller.encode(words) for words in batch.words])
+        assert result.decoder_context is not None
+        text_tokenizer = self._backbone.text_tokenizer
+        targets = result.decoder_context.targets([text_tokenizer.encode(words) for words in batch.words])
         contest, loss = written(result), result.logits.new_zeros((), dtype=torch.float32)
         if self._missing_in_text is not None:
-            places = places_in_text(batch, speller)
+            places = places_in_text(batch, text_tokenizer)
             contest, loss = _guarded(
                 contest, self._missing_in_text, places, targets >= 0, lambda: written(before())
             )

@@ -24,7 +24,7 @@ def refit(
     examples: dict[str, list[Example]] = defaultdict(list)
     for seed, take in enumerate(takes if mode in engine or isinstance(decoder, PhraseMatcher) else ()):
         for crops in views_of(take.crops, seed):
-            guess = decoder.decode(read(replace(take, footage=HeldFootage(crops, take.lips))))
-            if guess.reason is None:
-                examples[OWN_PHRASES if guess.by_template else mode].append((guess, take.words))
+            hypothesis = decoder.decode(read(replace(take, footage=HeldFootage(crops, take.lips))))
+            if hypothesis.reason is None:
+                examples[OWN_PHRASES if hypothesis.by_template else mode].append((hypothesis, take.words))
     return {name: fit_confidence(own, priors[name]) for name, own in examples.items() if name in priors}

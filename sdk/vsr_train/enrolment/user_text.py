@@ -9,10 +9,10 @@ from pathlib import Path
 
 from vsr_runtime.errors import LabelError
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.ngram_lm import Habits, count_sequences
+from vsr_runtime.text.ngram_lm import NgramLm, count_sequences
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.text_file import read_text
-from vsr_runtime.text.tokenizer import Speller
+from vsr_runtime.text.tokenizer import BaseTokenizer
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.missing_words import is_lopsided
 
@@ -23,13 +23,13 @@ _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _FOLDS = 5
 
 
-def read_user_text(path: Path, speller: Speller) -> Counter[str]:
+def read_user_text(path: Path, text_tokenizer: BaseTokenizer) -> Counter[str]:
     """Words that the model cannot spell are passed over."""
 
     @cache
     def spellable(word: str) -> bool:
         try:
-            return len(word) <= _LONGEST_WORD and bool(speller.encode_word(word))
+            return len(word) <= _LONGEST_WORD and bool(text_tokenizer.encode_word(word))
         except LabelError:
             return False
 
@@ -43,19 +43,21 @@ def read_user_text(path: Path, speller: Speller) -> Counter[str]:
     return counts
 
 
-def script_habits(takes: Sequence[Take], grammar: Grammar | None, speller: Speller) -> Counter[str]:
+def script_ngrams(
+    takes: Sequence[Take], grammar: Grammar | None, text_tokenizer: BaseTokenizer
+) -> Counter[str]:
     """Nothing, unless the sentences foretell each other. A dictated script is not the user's wording."""
     if is_lopsided(takes, grammar):
         return Counter()
     sentences, gain = [take.words for take in takes], 0.0
     for fold in range(_FOLDS):
         others = [words for index, words in enumerate(sentences) if index % _FOLDS != fold]
-        habits = Habits(count_sequences(others), None if grammar else speller.rarity)
+        lm = NgramLm(count_sequences(others), None if grammar else text_tokenizer.rarity)
         for words in sentences[fold::_FOLDS]:
-            lean = habits.start()
+            lm_state = lm.start()
             for word, choices in zip(words, grammar.choices(words) if grammar else words, strict=True):
-                lean = lean.after(word, True, len(choices))
-            gain += lean.final
+                lm_state = lm_state.after(word, True, len(choices))
+            gain += lm_state.final
     return count_sequences(sentences if gain > 0 else [])
 
 

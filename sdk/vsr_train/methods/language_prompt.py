@@ -30,7 +30,9 @@ class LanguagePrompt(Method):
         """They start as silence, which the model has learned to pass over."""
         device = network.head.weight.device
         blank = torch.full((1, _STILL_FRAMES, *network.config.crop.shape), 128, device=device)
-        rows = network(network.look(blank), torch.tensor([_STILL_FRAMES], device=device)).dictation.context
+        rows = network(
+            network.view_of(blank), torch.tensor([_STILL_FRAMES], device=device)
+        ).decoder_context.context
         silence: Tensor = rows[0, 0, 0, rows.shape[3] // 2].cpu()
         return silence + 0.1 * silence.std() * torch.randn(slot.shape, generator=generator)
 

@@ -103,7 +103,7 @@ class Recipe(Adaptation):
 
 
 def default_recipe(network: LipReader) -> Recipe:
-    """The best that leaves room for phrases and habits within 500 KB."""
+    """The best that leaves room for phrases and n-grams within 500 KB."""
     for text in _DEFAULTS_WITH_LLM if isinstance(network.decoder, LlmDecoder) else _DEFAULTS:
         recipe = Recipe.parse(text)
         if sum(slot.size for slot in recipe.slots(network)) <= _MAX_DEFAULT_VALUES:

@@ -1,13 +1,13 @@
 """The whole network: crops to log-probabilities."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_runtime.formats.manifest import DecoderSpec
+from vsr_runtime.formats.manifest import FEATURES_OUTPUT, SPEECH_OUTPUT, DecoderSpec
 from vsr_runtime.inference.encoding import SpeechClass
 from vsr_train.networks.attention_decoder import AttentionDecoder
 from vsr_train.networks.config import AttentionDecoderConfig, NetworkConfig, ResNetConfig, StackedConfig
@@ -20,7 +20,7 @@ from vsr_train.networks.normalise import normalise, normalised_channels
 from vsr_train.networks.resnet import ResNet
 from vsr_train.networks.shallow import Shallow
 from vsr_train.networks.stacked import Stacked
-from vsr_train.networks.text_decoder import Dictation, TextDecoder
+from vsr_train.networks.text_decoder import DecoderContext, TextDecoder
 from vsr_train.networks.transformer import Transformer
 
 Site = TypeVar("Site", bound=nn.Module)
@@ -34,7 +34,7 @@ class Result:
     """What the head reads: (B, T, D), or its mean over time."""
     logits: Tensor
     """(B, T, tokens) for CTC, or (B, 1, classes)."""
-    dictation: Dictation | None
+    decoder_context: DecoderContext | None
     features: Tensor
     """(B, T, F), for matching takes. Early layers still see movements that are no word of the corpus."""
     speech: Tensor | None
@@ -43,6 +43,12 @@ class Result:
     @property
     def log_probs(self) -> Tensor:
         return F.log_softmax(self.logits.float(), dim=-1)
+
+    @property
+    def per_frame(self) -> tuple[Tensor, ...]:
+        """The graph's last outputs, as `LipReader.frame_outputs` names them."""
+        speech = () if self.speech is None else (self.speech.float().log_softmax(dim=-1),)
+        return self.features.float(), *speech
 
 
 class LipReader(nn.Module):
@@ -59,10 +65,14 @@ class LipReader(nn.Module):
         self.matching_head = nn.Linear(2 * self.width, MATCHING_WIDTH) if config.auxiliary_heads else None
 
     @property
+    def frame_outputs(self) -> tuple[Literal["features", "speech"], ...]:
+        return (FEATURES_OUTPUT,) if self.speech_head is None else (FEATURES_OUTPUT, SPEECH_OUTPUT)
+
+    @property
     def decoder_spec(self) -> DecoderSpec | None:
         return self.decoder.spec if self.decoder else None
 
-    def look(self, crops: Tensor) -> Tensor:
+    def view_of(self, crops: Tensor) -> Tensor:
         """uint8 (B, T, H, W[, 3]) to the network's view, (B, T, colours, h, w) in 0..1."""
         view = self.config.view
         window = crops.float()[:, :, view.top : view.top + view.height, view.left : view.left + view.width]
@@ -84,10 +94,10 @@ class LipReader(nn.Module):
             early = self.matching_head(torch.cat(both, dim=2))
         if self.config.output == "class":
             encoded = (encoded * (mask / mask.sum(dim=1, keepdim=True))[:, :, None]).sum(dim=1, keepdim=True)
-        dictation = None
+        decoder_context = None
         if self.decoder is not None:
-            dictation = Dictation(self.decoder, *self.decoder.context(encoded, mask, hooks), hooks)
-        return Result(encoded, self.head(encoded), dictation, early, speech)
+            decoder_context = DecoderContext(self.decoder, *self.decoder.context(encoded, mask, hooks), hooks)
+        return Result(encoded, self.head(encoded), decoder_context, early, speech)
 
     def sites(self, kind: type[Site]) -> list[Site]:
         """The encoder's layers of one kind, from the input onwards."""

@@ -39,7 +39,7 @@ class TextDecoder(nn.Module, ABC):
 
 
 @dataclass(frozen=True)
-class Dictation:
+class DecoderContext:
     """A decoder that has been shown a batch of clips."""
 
     decoder: TextDecoder

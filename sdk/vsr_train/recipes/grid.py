@@ -54,7 +54,7 @@ class PatternObjective(ReadingObjective):
         frame_logits = (self.frame_head(result.encoded).float() + word_bias).flatten(0, 1)
         parts = self._word_parts(batch).to(device).masked_fill(batch.babble | ~real_frames(batch), UNLABELLED)
         frame_loss = F.cross_entropy(frame_logits, parts.flatten(), reduction="sum", label_smoothing=0.05)
-        return self._token_loss(log_probs, result.dictation, batch) + _FRAME_WEIGHT * frame_loss
+        return self._token_loss(log_probs, result.decoder_context, batch) + _FRAME_WEIGHT * frame_loss
 
     def _prior(self, shares: Shares) -> tuple[Tensor, Tensor]:
         own, everyone = np.zeros((2, len(self._tokenizer))) + 0.02

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_train.backbones.auto_avsr import AUTO_AVSR
-from vsr_train.data.batches import Mix
+from vsr_train.data.batches import AugmentationConfig
 from vsr_train.networks.config import (
     AttentionDecoderConfig,
     BackEndConfig,
@@ -20,14 +20,16 @@ from vsr_train.training.settings import GENERAL, TrainingSettings
 
 def _as_in_the_paper(network: NetworkConfig, batch: int, rate: float, warm_up: int) -> TrainingSettings:
     """Kim et al., section 4.2. They give no number of steps and no weight decay."""
-    mix = Mix(batch, spliced=0, silent=0, timing=0, gentle=0, speaker_balance=1, plain=True)
+    augmentation = AugmentationConfig(
+        batch, spliced=0, silent=0, timing=0, gentle=0, speaker_balance=1, plain=True
+    )
     return TrainingSettings(
         steps=10 * warm_up,
         learning_rate=rate,
         warm_up=warm_up,
         weight_decay=0.01,
         optimiser="adamw",
-        mix=mix,
+        augmentation=augmentation,
         network=network,
         units="words",
     )
@@ -56,12 +58,17 @@ _SMALL_AUTO_AVSR = replace(
     decoder=AttentionDecoderConfig(layers=2),
 )
 _PROJECTOR = TrainingSettings(
-    steps=600, learning_rate=6e-3, warm_up=10, weight_decay=0.0, mix=Mix(8, gentle=0.5), recipe=GRID
+    steps=600,
+    learning_rate=6e-3,
+    warm_up=10,
+    weight_decay=0.0,
+    augmentation=AugmentationConfig(8, gentle=0.5),
+    recipe=GRID,
 )
 """For the projector of a language-model decoder. All else is frozen."""
 PRESETS = {
     "tiny": TrainingSettings(
-        mix=Mix(size=6, views=2, disfluent=0.25, tight=0.25, speaker_balance=0.6),
+        augmentation=AugmentationConfig(size=6, views=2, disfluent=0.25, tight=0.25, speaker_balance=0.6),
         network=NetworkConfig(auxiliary_heads=True),
         recipe=GRID,
         prompted=0.3,

@@ -25,7 +25,7 @@ from vsr_train.study.fine_tuning import PARTS, FineTuning
 from vsr_train.study.speaker_code import SpeakerCode, SpeakerCodeObjective
 from vsr_train.study.speakers import Speaker
 from vsr_train.training.objective import Objective, objective_for
-from vsr_train.training.process_group import Team
+from vsr_train.training.process_group import ProcessGroup
 from vsr_train.training.trainer import Trainer, restore_checkpoint, save_checkpoint
 
 NONE, SPEAKER_CODE, ADVERSARIAL = "none", "speaker-code", "adversarial"
@@ -49,7 +49,7 @@ def canonical_name(method: str, backbone: Backbone) -> str:
 
 
 @dataclass(frozen=True)
-class Contender:
+class Baseline:
     backbone: Backbone
     adaptation: Adaptation | None
     origin: str = ""
@@ -57,7 +57,7 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Contenders:
+class Baselines:
     backbone: Backbone
     corpus: Corpus | None
     """The training speakers, for the two baselines that learn from them."""
@@ -67,11 +67,11 @@ class Contenders:
     cache: Path
     on_progress: OnProgress
 
-    def called(self, name: str, rate: float) -> Contender:
+    def called(self, name: str, rate: float) -> Baseline:
         if name == NONE:
-            return Contender(self.backbone, None)
+            return Baseline(self.backbone, None)
         if name not in NEEDS_CORPUS:
-            return Contender(self.backbone, _FINE_TUNING.get(name) or Recipe.parse(name))
+            return Baseline(self.backbone, _FINE_TUNING.get(name) or Recipe.parse(name))
         if self.backbone.language_model is not None:
             raise TrainingError(
                 f"{name} retrains the network, which a language-model decoder does not allow."
@@ -87,13 +87,13 @@ class Contenders:
             torch.nn.init.zeros_(inner.frame_head.weight)
         if name == SPEAKER_CODE:
             codes = SpeakerCodeObjective(inner, speakers)
-            return Contender(
+            return Baseline(
                 self.backbone, SpeakerCode(codes), self._train(codes, name, settings.learning_rate)
             )
         # It has nothing to tune per user, so `rate` scales how hard the front end fights the classifier.
         invariant = AdversarialObjective(inner, speakers, REVERSAL * rate)
         origin = self._train(invariant, f"{name}-{rate:g}", settings.learning_rate * _ADVERSARIAL_RATE_SHARE)
-        return Contender(
+        return Baseline(
             replace(self.backbone, network=invariant.network.eval().requires_grad_(False)), None, origin
         )
 
@@ -120,7 +120,7 @@ class Contenders:
         clips = [(Path(take.name).name, take.words, take.speaker, take.spans is None) for take in self._takes]
         run = hashlib.sha256(repr((self.backbone.config.backbone, settings, clips)).encode()).hexdigest()
         checkpoint = self.folder / f"{name}-{run[:12]}.safetensors"
-        trainer = Trainer(objective, self._takes, self.backbone.tokenizer, settings, Team())
+        trainer = Trainer(objective, self._takes, self.backbone.tokenizer, settings, ProcessGroup())
         if checkpoint.exists():
             restore_checkpoint(trainer, checkpoint, run)
         for _ in trainer.steps():

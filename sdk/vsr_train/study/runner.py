@@ -22,11 +22,11 @@ from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import cached_footage, close_entries
 from vsr_train.data.loading import load_takes
 from vsr_train.data.takes import Take, seconds_of
-from vsr_train.enrolment.evaluator import Judge
-from vsr_train.enrolment.held_out_check import run_trial
+from vsr_train.enrolment.evaluator import Evaluator
+from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.language import language_of
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
-from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Contender, Contenders, canonical_name
+from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Baseline, Baselines, canonical_name
 from vsr_train.study.results import Result, Results, Run
 from vsr_train.study.speakers import Speaker
 from vsr_train.training.validation import adapted_reading, base_reading
@@ -70,7 +70,7 @@ def run_study(
 def _run_cells(
     study: Study, methods: list[str], out: Path, cache: Path, on_progress: OnProgress
 ) -> list[Result]:
-    contenders = Contenders(
+    baselines = Baselines(
         study.backbone,
         study.corpus,
         study.speakers,
@@ -79,18 +79,18 @@ def _run_cells(
         cache,
         on_progress,
     )
-    called = lru_cache(maxsize=4)(contenders.called)
+    called = lru_cache(maxsize=4)(baselines.called)
     takes = {speaker.name: _load(speaker, study, cache, on_progress) for speaker in study.speakers}
     runs, store = list(_runs(study, methods, takes, on_progress)), Results(out / "runs")
     results: list[Result] = []
     for run in runs:
         on_progress(Progress("studying", len(results), len(runs)))
         enroll, test = _clips_for(run, takes[run.speaker], study.cross_validate)
-        contender = called(run.method, run.rate if run.method == ADVERSARIAL else 1.0)
-        setup = _setup(study, contender, enroll, test)
+        baseline = called(run.method, run.rate if run.method == ADVERSARIAL else 1.0)
+        setup = _setup(study, baseline, enroll, test)
         result = store.find(run, setup)
         if result is None:
-            result = _measure(run, contender, enroll, test, replace(study.tuning, rate_scale=run.rate))
+            result = _measure(run, baseline, enroll, test, replace(study.tuning, rate_scale=run.rate))
             store.keep(result, setup)
         results.append(result)
     return results
@@ -140,30 +140,30 @@ def _clips_for(run: Run, takes: _Takes, cross_validate: bool) -> _Takes:
     return [enroll[index] for index in sorted(order[:count])], test
 
 
-def _setup(study: Study, contender: Contender, enroll: list[Take], test: list[Take]) -> object:
+def _setup(study: Study, baseline: Baseline, enroll: list[Take], test: list[Take]) -> object:
     clips = [[(take.words, zlib.crc32(take.crops.tobytes())) for take in part] for part in (enroll, test)]
-    adaptation, rates = contender.adaptation, []
+    adaptation, rates = baseline.adaptation, []
     if adaptation is not None:
         rates = sorted(
             map(adaptation.learning_rate, adaptation.initial(study.backbone.network, torch.Generator()))
         )
-    return version("vsr-sdk"), study.backbone.config, study.tuning, clips, rates, contender.origin
+    return version("vsr-sdk"), study.backbone.config, study.tuning, clips, rates, baseline.origin
 
 
 def _measure(
-    run: Run, contender: Contender, enroll: list[Take], test: list[Take], settings: TuningSettings
+    run: Run, baseline: Baseline, enroll: list[Take], test: list[Take], settings: TuningSettings
 ) -> Result:
-    backbone, adaptation = contender.backbone, contender.adaptation
+    backbone, adaptation = baseline.backbone, baseline.adaptation
     language, read, size, values = language_of(enroll, backbone), base_reading(backbone.network), 0, None
     if adaptation is not None:
         tuner = Tuner(backbone, adaptation, settings, run.seed)
         size = _BYTES_PER_VALUE * sum(value.numel() for value in tuner.values().values())
         if len(enroll) >= MIN_TAKES:
             with suppress(EnrolmentError):  # a rate so high that it diverges
-                values = run_trial(tuner, enroll, language, [read], lambda step: None).values
+                values = tune_and_check(tuner, enroll, language, [read], lambda step: None).values
         if values is not None:
             read = adapted_reading(backbone.network, adaptation, values)
-    judge = Judge(backbone, language.grammar)
-    verdict = judge.verdict(read, test)
-    wer, refused = verdict.score.wer, adaptation is not None and values is None
-    return Result(run, wer.errors, wer.total, verdict.doubt, seconds_of(enroll), size, refused)
+    evaluator = Evaluator(backbone, language.grammar)
+    metrics = evaluator.metrics(read, test)
+    wer, refused = metrics.score.wer, adaptation is not None and values is None
+    return Result(run, wer.errors, wer.total, metrics.normalised_nll, seconds_of(enroll), size, refused)

@@ -10,7 +10,7 @@ from vsr_train.data.batches import Batch
 from vsr_train.data.takes import Take
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader, Result
-from vsr_train.networks.text_decoder import Dictation
+from vsr_train.networks.text_decoder import DecoderContext
 from vsr_train.training.auxiliary_losses import consistency_loss, matching_loss, speech_loss
 from vsr_train.training.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
 from vsr_train.training.settings import TrainingSettings
@@ -38,7 +38,7 @@ class ReadingObjective(Objective):
     ) -> None:
         super().__init__(network)
         self._tokenizer = tokenizer
-        self._views = settings.mix.suited_to(network.config).views
+        self._views = settings.augmentation.suited_to(network.config).views
         self.prompts = _SpeakerPrompts(network, takes, settings.prompted) if settings.prompted else None
 
     def forward(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Tensor:
@@ -52,15 +52,17 @@ class ReadingObjective(Objective):
         return loss / self._views
 
     def word_loss(self, result: Result, batch: Batch) -> Tensor:
-        return self._token_loss(result.log_probs, result.dictation, batch)
+        return self._token_loss(result.log_probs, result.decoder_context, batch)
 
-    def _token_loss(self, log_probs: Tensor, dictation: Dictation | None, batch: Batch) -> Tensor:
+    def _token_loss(self, log_probs: Tensor, decoder_context: DecoderContext | None, batch: Batch) -> Tensor:
         smoothing = log_probs.mean(dim=2) * real_frames(batch)[:, : log_probs.shape[1]]
         loss = batch_loss(self.network.config.output, log_probs, batch, self._tokenizer)
         loss = loss - _SMOOTHING * smoothing.sum()
-        if dictation is None:
+        if decoder_context is None:
             return loss
-        written = dictation.losses([self._tokenizer.encode(words) for words in batch.words], _LABEL_SMOOTHING)
+        written = decoder_context.losses(
+            [self._tokenizer.encode(words) for words in batch.words], _LABEL_SMOOTHING
+        )
         return CTC_LOSS_WEIGHT * loss + (1 - CTC_LOSS_WEIGHT) * written.sum()
 
 

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts to train one network together. Without it, a team of one."""
+"""The processes that `torchrun` starts to train one network together. Without it, a group of one."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _PATIENCE = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
 
@@ -35,9 +35,9 @@ class Team:
 
 
 @contextmanager
-def joined_team() -> Iterator[Team]:
+def joined_process_group() -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team()
+        yield ProcessGroup()
         return
     gpu = None
     if torch.cuda.is_available():
@@ -49,6 +49,6 @@ def joined_team() -> Iterator[Team]:
         torch.cuda.set_device(gpu)
     distributed.init_process_group("nccl" if gpu else "gloo", timeout=_PATIENCE, device_id=gpu)
     try:
-        yield Team(distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

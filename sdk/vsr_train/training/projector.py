@@ -25,14 +25,16 @@ class ProjectorObjective(Objective):
     def __init__(self, model: Model, takes: Sequence[Take], fresh: bool) -> None:
         super().__init__(model.network.eval().requires_grad_(False))
         assert isinstance(model.network.decoder, LlmDecoder)
-        self._speller = model.speller
+        self._text_tokenizer = model.text_tokenizer
         if fresh:
             warm_start(model, takes[:: max(len(takes) // _WARM_START_CLIPS, 1)])
         model.network.decoder.projector.requires_grad_()
 
     def forward(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Tensor:
-        dictation = self.network.eval()(batch.views, batch.lengths, hooks).dictation
-        loss: Tensor = dictation.losses([self._speller.encode(words) for words in batch.words]).sum()
+        decoder_context = self.network.eval()(batch.views, batch.lengths, hooks).decoder_context
+        loss: Tensor = decoder_context.losses(
+            [self._text_tokenizer.encode(words) for words in batch.words]
+        ).sum()
         return loss
 
 
@@ -48,7 +50,7 @@ def warm_start(model: Model, takes: Sequence[Take]) -> None:
     size = decoder.projector.in_features + 1
     gram, moments = torch.zeros(size, size).double(), torch.zeros(size, decoder.width).double()
     for take in takes:
-        result = network(network.look(torch.tensor(take.crops)[None]), torch.tensor([take.frames]))
+        result = network(network.view_of(torch.tensor(take.crops)[None]), torch.tensor([take.frames]))
         said = torch.tensor(_said_in_each_frame(take, result.log_probs[0].numpy(), model, silence))
         everywhere = torch.ones(1, take.frames)
         inputs = torch.nn.functional.pad(decoder.stacked(result.encoded, everywhere)[0], (0, 1), value=1)
@@ -69,6 +71,6 @@ def _said_in_each_frame(take: Take, log_probs: np.ndarray, model: Model, silence
         spans = word_spans(align_tokens(log_probs, tokens), word_slices(tokens, model.tokenizer), take.frames)
     said = np.full(take.frames, silence)
     for word, (start, end) in zip(take.words, spans.round().astype(int), strict=True):
-        pieces = np.array(model.speller.encode_word(word))
+        pieces = np.array(model.text_tokenizer.encode_word(word))
         said[start:end] = pieces[np.arange(end - start) * len(pieces) // max(end - start, 1)]
     return said

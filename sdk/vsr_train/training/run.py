@@ -25,7 +25,7 @@ from vsr_train.data.loading import load_takes
 from vsr_train.data.takes import Take
 from vsr_train.training.model_card import model_card
 from vsr_train.training.objective import objective_for
-from vsr_train.training.process_group import Team, joined_team
+from vsr_train.training.process_group import ProcessGroup, joined_process_group
 from vsr_train.training.projector import ProjectorObjective
 from vsr_train.training.settings import TrainingSettings
 from vsr_train.training.starting_model import starting_model, with_language_model
@@ -35,6 +35,7 @@ from vsr_train.training.validation import base_reading, score_takes
 _VALIDATION_SHARE = 0.03
 _MAX_VALIDATION_CLIPS = 500
 _VALIDATIONS = 10
+_OPEN_VOCABULARY = 1000
 _STEPS_BETWEEN_CHECKPOINTS = 100
 
 
@@ -80,34 +81,34 @@ def train_backbone(
         model = starting_model(settings, splits["train"], job.init, job.subwords)
     tokenizer = model.tokenizer
     decoder = model.decoder(None if job.grammar is None else Grammar(job.grammar))
-    with joined_team() as team:
-        on_progress = on_progress if team.leads else quietly
+    with joined_process_group() as processes:
+        on_progress = on_progress if processes.leads else quietly
         clips = splits["train"] + _spread(splits["validation"])
         crop = partial(cached_footage, spec=job.settings.network.crop, cache=job.cache or work / "crops")
         load = partial(load_takes, model=model, footage_of=crop)
-        if team.size > 1:  # each fills its part of the cache
-            load(clips[team.part], [], on_progress=on_progress)
-            team.wait_for_all()
+        if processes.size > 1:  # each fills its part of the cache
+            load(clips[processes.part], [], on_progress=on_progress)
+            processes.wait_for_all()
         takes, left_out = load(clips, unpaired, on_progress=on_progress)
         training, validation = _split(takes, splits["validation"], job.corpus)
         if model.language_model is None:
             objective = objective_for(model.network, tokenizer, training, settings)
         else:
             objective = ProjectorObjective(model, training, fresh=job.llm is not None)
-        trainer = Trainer(objective, training, tokenizer, job.settings, team)
+        trainer = Trainer(objective, training, tokenizer, job.settings, processes)
         checkpoint = work / "checkpoint.safetensors"
         try:
             score = _fit(
-                trainer, checkpoint, _identity(training, job), validation, decoder, team, on_progress
+                trainer, checkpoint, _identity(training, job), validation, decoder, processes, on_progress
             )
         except torch.OutOfMemoryError as error:
             raise TrainingError(
-                f"{job.settings.mix.size} clips do not fit the GPU. Lower --batch."
+                f"{job.settings.augmentation.size} clips do not fit the GPU. Lower --batch."
             ) from error
     if score is None:
         return None
     card = model_card(name, model, training, job.settings, score, job.init)
-    save_backbone(out, model, job.grammar, card, force)
+    save_backbone(out, model, job.grammar, card, force, words=_closed_vocabulary(training, job.init))
     _clear(work, checkpoint)
     return TrainingReport(len(training), score, left_out)
 
@@ -118,7 +119,7 @@ def _fit(
     run: str,
     validation: Sequence[Take],
     decoder: Decoder,
-    team: Team,
+    processes: ProcessGroup,
     on_progress: OnProgress,
 ) -> Score | None:
     total, score, note = trainer.settings.steps, None, None
@@ -128,13 +129,24 @@ def _fit(
     on_progress(Progress("training", trainer.step, total, note))
     for loss in trainer.steps():
         note = None
-        if team.leads and (trainer.step % max(total // _VALIDATIONS, 1) == 0 or trainer.step == total):
+        if processes.leads and (trainer.step % max(total // _VALIDATIONS, 1) == 0 or trainer.step == total):
             score = score_takes(base_reading(trainer.objective.network.eval()), validation, decoder)
             note = f"step {trainer.step}: loss {loss:.1f}, validation WER {score.wer}"
-        if team.leads and (note or trainer.step % _STEPS_BETWEEN_CHECKPOINTS == 0) and trainer.step < total:
+        if (
+            processes.leads
+            and (note or trainer.step % _STEPS_BETWEEN_CHECKPOINTS == 0)
+            and trainer.step < total
+        ):
             save_checkpoint(trainer, checkpoint, run)
         on_progress(Progress("training", trainer.step, total, note))
     return score
+
+
+def _closed_vocabulary(takes: Sequence[Take], init: Backbone | None) -> tuple[str, ...] | None:
+    """None once the network has met enough words to spell others."""
+    earlier = init.config.words if init else ()
+    words = {*(earlier or ()), *(word for take in takes for word in take.words)}
+    return None if earlier is None or len(words) >= _OPEN_VOCABULARY else tuple(sorted(words))
 
 
 def _spread(clips: list[LabelledClip]) -> list[LabelledClip]:

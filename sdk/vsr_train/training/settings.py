@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from vsr_train.data.batches import Mix
+from vsr_train.data.batches import AugmentationConfig
 from vsr_train.data.splicing import WordClasses
 from vsr_train.networks.config import NetworkConfig
 
@@ -31,7 +31,7 @@ class TrainingSettings:
     weight_decay: float = 0.1
     optimiser: Literal["muon", "adamw"] = "muon"
     seed: int = 0
-    mix: Mix = field(default_factory=Mix)
+    augmentation: AugmentationConfig = field(default_factory=AugmentationConfig)
     network: NetworkConfig = field(default_factory=NetworkConfig)
     units: Literal["characters", "words"] = "characters"
     recipe: TrainingRecipe = GENERAL

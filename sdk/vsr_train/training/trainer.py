@@ -22,7 +22,7 @@ from vsr_train.hardware import Hardware
 from vsr_train.networks.lip_reader import load_own_weights, own_weights
 from vsr_train.training.objective import Objective
 from vsr_train.training.optimiser import Optimiser
-from vsr_train.training.process_group import Team
+from vsr_train.training.process_group import ProcessGroup
 from vsr_train.training.settings import TrainingSettings
 
 _COOLING_SHARE = 0.6
@@ -36,13 +36,14 @@ class Trainer:
         takes: Sequence[Take],
         tokenizer: Tokenizer,
         settings: TrainingSettings,
-        team: Team,
+        processes: ProcessGroup,
     ) -> None:
-        if settings.mix.size < team.size:
+        if settings.augmentation.size < processes.size:
             raise TrainingError(
-                f"{team.size} processes cannot share a batch of {settings.mix.size}. Raise --batch."
+                f"{processes.size} processes cannot share a batch of {settings.augmentation.size}. "
+                "Raise --batch."
             )
-        self._hardware, self._team = Hardware.best(), team
+        self._hardware, self._processes = Hardware.best(), processes
         self.objective, self.settings, self.step = self._hardware.place(objective), settings, 0
         self.optimiser, self.scaler = Optimiser(objective, settings), self._hardware.scaler()
         frame_values = math.prod(settings.network.crop.shape) // settings.network.view.shrink**2
@@ -50,37 +51,43 @@ class Trainer:
             4
             * frame_values
             * max(take.frames for take in takes)
-            * settings.mix.size
-            * settings.mix.views
-            // team.size
+            * settings.augmentation.size
+            * settings.augmentation.views
+            // processes.size
         )
         self._batches = Batches(
             takes,
             settings.network,
             tokenizer,
-            settings.mix,
+            settings.augmentation,
             settings.seed,
             settings.recipe.word_classes,
-            team.part,
+            processes.part,
         )
 
     def steps(self) -> Iterator[float]:
         """Takes the remaining steps, yielding a running mean of the loss after each."""
-        settings, hardware, team = self.settings, self._hardware, self._team
+        settings, hardware, processes = self.settings, self._hardware, self._processes
         # Buffers need no broadcast: every process sees the whole batch's statistics.
-        shared = DistributedDataParallel(self.objective, broadcast_buffers=False) if team.size > 1 else None
+        shared = (
+            DistributedDataParallel(self.objective, broadcast_buffers=False) if processes.size > 1 else None
+        )
         workers = hardware.loaders(self._batch_bytes)
         remaining, ahead = range(self.step, settings.steps), 1 if workers else None
         mean = None
         for batch in DataLoader(
             self._batches, None, sampler=remaining, num_workers=workers, prefetch_factor=ahead
         ):
-            torch.manual_seed((settings.seed * settings.steps + self.step) * team.size + team.rank)
+            torch.manual_seed((settings.seed * settings.steps + self.step) * processes.size + processes.rank)
             for group in self.optimiser.param_groups:
                 group["lr"] = settings.learning_rate * self._rate_share()
             self.objective.train()
             with hardware.autocast():
-                loss = (shared or self.objective)(batch.to(hardware.device)) * team.size / settings.mix.size
+                loss = (
+                    (shared or self.objective)(batch.to(hardware.device))
+                    * processes.size
+                    / settings.augmentation.size
+                )
             if not loss.isfinite():
                 raise TrainingError(f"the loss diverged at step {self.step}. Lower --learning-rate.")
             self.optimiser.zero_grad()

@@ -14,15 +14,15 @@ from vsr_runtime.text.normalisation import spoken_words
 from vsr_train.data.takes import Take
 from vsr_train.methods.adaptation import Adaptation, Values
 from vsr_train.networks.lip_reader import LipReader, Result
-from vsr_train.networks.text_decoder import Dictation
+from vsr_train.networks.text_decoder import DecoderContext
 
 
 @dataclass(frozen=True)
-class Seen(Encoding):
-    dictation: Dictation | None = None
+class TorchEncoding(Encoding):
+    decoder_context: DecoderContext | None = None
 
 
-Reading = Callable[[Take], Seen]
+Reading = Callable[[Take], TorchEncoding]
 
 
 def base_reading(network: LipReader) -> Reading:
@@ -35,18 +35,22 @@ def adapted_reading(network: LipReader, adaptation: Adaptation, values: Values) 
 
 def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Reading:
     @torch.no_grad()
-    def read(take: Take) -> Seen:
+    def read(take: Take) -> TorchEncoding:
         device = network.head.weight.device
-        views = network.look(torch.tensor(take.crops, device=device)[None])
+        views = network.view_of(torch.tensor(take.crops, device=device)[None])
         result = run(views, torch.tensor([take.frames], device=device))
-        dictation = result.dictation
-        return Seen(
-            result.log_probs[0].cpu().numpy(), dictation.text_model() if dictation else None, dictation
+        context = result.decoder_context
+        per_frame = (rows[0].cpu().numpy() for rows in result.per_frame)
+        return TorchEncoding(
+            log_probs=result.log_probs[0].cpu().numpy(),
+            text_model=context.text_model() if context else None,
+            decoder_context=context,
+            **dict(zip(network.frame_outputs, per_frame, strict=True)),
         )
 
     return read
 
 
 def score_takes(read: Reading, takes: Sequence[Take], decoder: Decoder) -> Score:
-    guesses = [spoken_words(decoder.decode(read(take)).text) for take in takes]
-    return score([take.words for take in takes], guesses)
+    hypotheses = [spoken_words(decoder.decode(read(take)).text) for take in takes]
+    return score([take.words for take in takes], hypotheses)

@@ -27,12 +27,17 @@ def start(folder: Path, manifest: Manifest, backend: str) -> Graphs:
 
 def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
     names = [cpu_form(name) if cpu_form(name) in manifest.files else name for name in manifest.graphs]
-    return Graphs("cpu", [CpuSession(folder / name) for name in names], manifest.decoder)
+    return Graphs(
+        "cpu", [CpuSession(folder / name) for name in names], manifest.decoder, manifest.frame_outputs
+    )
 
 
 def _on_cuda(folder: Path, manifest: Manifest) -> Graphs:
     return Graphs(
-        "cuda", [onnx_cuda.open_on_cuda(folder / name) for name in manifest.graphs], manifest.decoder
+        "cuda",
+        [onnx_cuda.open_on_cuda(folder / name) for name in manifest.graphs],
+        manifest.decoder,
+        manifest.frame_outputs,
     )
 
 

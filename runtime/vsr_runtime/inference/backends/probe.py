@@ -6,7 +6,7 @@ from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.formats.manifest import Manifest, Slot
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.graphs import Graphs
-from vsr_runtime.inference.kv_cache import TextTree
+from vsr_runtime.inference.kv_cache import KvCache
 
 # Rounding differs between devices, and more so the coarser it is. A wrong result differs by about one.
 TOLERANCES = {"fp32": 0.02, "fp16": 0.05, "int8": 0.2}
@@ -51,7 +51,7 @@ def _outputs(graphs: Graphs, crops: Pixels, prompt: dict[str, Floats]) -> list[F
     encoding = graphs.encode(crops, prompt)
     if encoding.text_model is None:
         return [encoding.log_probs]
-    tree = TextTree(encoding.text_model)
-    first = tree.log_probs
-    tree.extend([0, 0], [1, 2])
-    return [encoding.log_probs, first, tree.log_probs]
+    cache = KvCache(encoding.text_model)
+    first = cache.log_probs
+    cache.extend([0, 0], [1, 2])
+    return [encoding.log_probs, first, cache.log_probs]

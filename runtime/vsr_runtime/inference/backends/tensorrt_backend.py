@@ -36,9 +36,19 @@ def open_on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -
 def _verified(
     library: TensorRt, gpu: Gpu, caches: list[PlanCache], folder: Path, manifest: Manifest
 ) -> Graphs:
-    graphs = Graphs("tensorrt", [TensorRtSession(library, gpu, cache) for cache in caches], manifest.decoder)
+    graphs = Graphs(
+        "tensorrt",
+        [TensorRtSession(library, gpu, cache) for cache in caches],
+        manifest.decoder,
+        manifest.frame_outputs,
+    )
     if not all(cache.verified for cache in caches):
-        on_cpu = Graphs("cpu", [CpuSession(folder / name) for name in manifest.graphs], manifest.decoder)
+        on_cpu = Graphs(
+            "cpu",
+            [CpuSession(folder / name) for name in manifest.graphs],
+            manifest.decoder,
+            manifest.frame_outputs,
+        )
         apart, limit = probe.difference(graphs, on_cpu, manifest), probe.TOLERANCES[manifest.precision]
         if not apart <= limit:
             raise BackendError(

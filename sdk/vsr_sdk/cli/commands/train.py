@@ -91,4 +91,8 @@ def train(
 
 def _adjusted(preset: "TrainingSettings", given: dict[str, Any]) -> "TrainingSettings":
     changes = {name: given[name] for name in ("steps", "learning_rate", "seed") if given[name] is not None}
-    return replace(preset, mix=replace(preset.mix, size=given["batch"] or preset.mix.size), **changes)
+    return replace(
+        preset,
+        augmentation=replace(preset.augmentation, size=given["batch"] or preset.augmentation.size),
+        **changes,
+    )

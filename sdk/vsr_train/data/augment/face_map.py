@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_train.data.augment.random_source import Dice
+from vsr_train.data.augment.random_source import RandomSource
 from vsr_train.data.augment.shape import BAND, HALF_MOUTH, Reshaped, reshape
 from vsr_train.data.takes import Take
 from vsr_train.networks.config import View
@@ -34,7 +34,7 @@ def portrait(takes: Sequence[Take], view: View) -> Floats:
     """The speaker's mean log brightness on the map, about zero on average."""
     totals = np.zeros((2, SIDE * SIDE))
     for take in takes[:_TAKES_PER_PORTRAIT]:
-        face = reshape(take, view, Dice(np.random.default_rng(0), strength=0))
+        face = reshape(take, view, RandomSource(np.random.default_rng(0), strength=0))
         x, y = (
             axis.round().astype(int).clip(0, SIDE - 1) for axis in (face.across + SIDE / 2, face.down + _TOP)
         )

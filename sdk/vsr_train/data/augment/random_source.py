@@ -9,7 +9,7 @@ from vsr_runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Dice:
+class RandomSource:
     rng: np.random.Generator
     strength: float = 1.0
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_train.data.augment.random_source import Dice
+from vsr_train.data.augment.random_source import RandomSource
 from vsr_train.data.takes import Take
 from vsr_train.networks.config import View
 
@@ -30,16 +30,16 @@ class Reshaped:
     down: Floats  # zero at the top of the upper lip
 
 
-def reshape(take: Take, view: View, dice: Dice) -> Reshaped:
-    x, y = _camera_grid(take, view, dice)
+def reshape(take: Take, view: View, random: RandomSource) -> Reshaped:
+    x, y = _camera_grid(take, view, random)
     left, right = take.lips[:, 0, 0], take.lips[:, 10, 0]
     middle, half = ((left + right) / 2)[:, None, None], np.maximum((right - left) / 2, 4)[:, None, None]
-    new_half = half.mean() * (half / half.mean()) ** np.float32(dice.factor(0.7, 1.9))
+    new_half = half.mean() * (half / half.mean()) ** np.float32(random.factor(0.7, 1.9))
     column = (x - middle) / new_half
     source_x = x + np.clip(column, -1, 1) * (half - new_half)
 
     edges = _lip_edges(take.lips)
-    new_edges = _restyled(edges, dice)
+    new_edges = _restyled(edges, random)
     rows = np.broadcast_to(np.arange(len(edges), dtype=np.float32)[:, None, None], x.shape)
     index = (column - np.float32(_COLUMNS[0])) / np.float32(_COLUMNS[1] - _COLUMNS[0])
     old, new = (cv2.split(_sample(table, index, rows)) for table in (edges, new_edges))
@@ -71,27 +71,27 @@ def reshape(take: Take, view: View, dice: Dice) -> Reshaped:
     )
 
 
-def _camera_grid(take: Take, view: View, dice: Dice) -> tuple[Floats, Floats]:
+def _camera_grid(take: Take, view: View, random: RandomSource) -> tuple[Floats, Floats]:
     """Crop positions of the view's pixels, (T, h, w), under a new pose and a new face shape."""
     frames, height, width = take.crops.shape
     y, x = np.indices(view.size, np.float32) * view.shrink + (view.shrink - 1) / 2
     x, y = x + view.left - width / 2, y + view.top - height / 2
-    if dice.chance(0.5):
+    if random.chance(0.5):
         x = -x
-    zoom, aspect, turn = dice.factor(0.85, 1.18), dice.factor(0.87, 1.15), dice.offset(0.12)
-    smile, yaw = dice.offset(2.5), dice.offset(0.004)
-    if dice.chance(0.15):  # a turned head is narrower, and more so on its far side
-        side = dice.offset(1)
+    zoom, aspect, turn = random.factor(0.85, 1.18), random.factor(0.87, 1.15), random.offset(0.12)
+    smile, yaw = random.offset(2.5), random.offset(0.004)
+    if random.chance(0.15):  # a turned head is narrower, and more so on its far side
+        side = random.offset(1)
         x, yaw = x * (1 + 0.2 * abs(side)), 0.007 * side
     x, y = (
-        (x + (turn + dice.offset(0.08)) * y + yaw * x**2) * zoom * aspect,
+        (x + (turn + random.offset(0.08)) * y + yaw * x**2) * zoom * aspect,
         (y - turn * x) * zoom / aspect + smile * (np.minimum(np.abs(x) / 22, 1.3) ** 2 - 0.4),
     )
-    x += width / 2 + dice.offset(4) + 1.3 * dice.field(5, view.size)
-    y += height / 2 + dice.offset(4) + 1.1 * dice.field(5, view.size)
-    drift = cv2.resize(dice.noise(frames // 8 + 2, 2), (2, frames), interpolation=cv2.INTER_CUBIC)
-    shake = dice.strength * (
-        dice.rng.uniform(0, 0.9) * drift + dice.rng.uniform(0, 0.3) * dice.noise(frames, 2)
+    x += width / 2 + random.offset(4) + 1.3 * random.field(5, view.size)
+    y += height / 2 + random.offset(4) + 1.1 * random.field(5, view.size)
+    drift = cv2.resize(random.noise(frames // 8 + 2, 2), (2, frames), interpolation=cv2.INTER_CUBIC)
+    shake = random.strength * (
+        random.rng.uniform(0, 0.9) * drift + random.rng.uniform(0, 0.3) * random.noise(frames, 2)
     )
     shift = shake.astype(np.float32)[:, :, None, None]
     return x.astype(np.float32) + shift[:, 0], y.astype(np.float32) + shift[:, 1]
@@ -109,12 +109,12 @@ def _lip_edges(lips: Floats) -> Floats:
     return np.cumsum([edges[0], *heights], axis=0).transpose(1, 2, 0).astype(np.float32, order="C")
 
 
-def _restyled(edges: Floats, dice: Dice) -> Floats:
+def _restyled(edges: Floats, random: RandomSource) -> Floats:
     heights = np.diff(edges, axis=2)
-    fullness, opening = dice.factor(0.75, 1.4), dice.factor(0.7, 2.3)
+    fullness, opening = random.factor(0.75, 1.4), random.factor(0.7, 2.3)
     # Only a mouth that opens little is opened further.
     opening = min(opening, max(16 / float(heights[..., 1].max()), 1.1))
-    gains = np.array([fullness * dice.factor(0.75, 1.3), opening, fullness * dice.factor(0.8, 1.25)])
+    gains = np.array([fullness * random.factor(0.75, 1.3), opening, fullness * random.factor(0.8, 1.25)])
     grown = heights * gains - heights
     # The crop follows the mouth's middle, so a mouth grows both ways. The jaw takes the cheeks along.
     top = edges[..., :1] - grown.sum(axis=2, keepdims=True) / 2

@@ -12,7 +12,7 @@ import torch
 from vsr_runtime import extras
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.joint_search import joint_search
-from vsr_runtime.decoding.prefix import Hypothesis, SearchSpace
+from vsr_runtime.decoding.prefix import ScoredTokens, SearchSpace
 from vsr_runtime.decoding.token_graph import TokenGraph
 from vsr_runtime.errors import LabelError
 from vsr_runtime.formats.manifest import LLM_TOKENIZER_FILE, DecoderSpec
@@ -94,7 +94,7 @@ class Whisper:
         share = math.exp(found[0].log_prob - np.logaddexp.reduce([one.log_prob for one in found]))
         return Heard(" ".join(words), share, "" if share >= _LEAST_CONFIDENCE else "Whisper is unsure")
 
-    def _judged(self, found: Hypothesis) -> Heard:
+    def _judged(self, found: ScoredTokens) -> Heard:
         written = self._tokenizer.written(found.tokens).strip()
         text, confidence = " ".join(spoken_words(written)), math.exp(found.log_prob / (len(found.tokens) + 1))
         if not text or any(mark in written for mark in "[(*\u266a"):
