@@ -1,19 +1,14 @@
+"""Fixtures that work on a plain install. The folders that need torch add theirs."""
+
 import os
-from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import settings
 
-from helpers import CLIP, ENROLL, TEST, rows_of
-from small_engines import convert_small, small_engine  # noqa: F401
-from vsr_runtime.text.normalisation import spoken_words
+from helpers import CLIP
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, extract_lips
-from vsr_train.data import footage
-from vsr_train.data.takes import Take
-from vsr_train.enrolment import clips as enrolment_clips
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -34,43 +29,14 @@ def lips():
     return extract_lips(CLIP)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def crop_each_video_once():
-    """Training tests copy the same few clips again and again, and tracking them is the slow part."""
-    read, known = footage.read_footage, {}
-
-    def once(video, spec, span=None):
-        key = (video.read_bytes() if video.is_file() else video, spec, span)
-        if key not in known:
-            known[key] = read(video, spec, span)
-        return known[key]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(footage, "read_footage", once)
-        patch.setattr(enrolment_clips, "read_footage", once)
-        yield
-
-
 @pytest.fixture(scope="session")
-def takes_of(reader, crop_each_video_once):
-    @cache
-    def load(folder):
-        return [
-            Take(name, footage.read_footage(folder / name, reader.crop_spec), spoken_words(text), text=text)
-            for name, text in rows_of(folder)
-        ]
+def small_engine(tmp_path_factory):
+    """Exports an engine of a family and precision, once. A test that asks is skipped on a plain install."""
+    for module in ("torch", "onnx"):
+        pytest.importorskip(module, reason="exporting needs the train extra")
+    from small_engines import make_engine
 
-    return load
-
-
-@pytest.fixture(scope="session")
-def enroll_takes(takes_of):
-    return takes_of(ENROLL)
-
-
-@pytest.fixture(scope="session")
-def test_takes(takes_of):
-    return takes_of(TEST)
+    return lambda family, precision="fp32": make_engine(tmp_path_factory, family, precision)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -82,6 +48,5 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_configure(config):
-    if hasattr(config, "workerinput"):  # the processes share the cores
+    if hasattr(config, "workerinput"):  # the processes share the cores; torch reads this when it is imported
         os.environ["OMP_NUM_THREADS"] = "1"
-        torch.set_num_threads(1)

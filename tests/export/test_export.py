@@ -3,7 +3,8 @@ import onnx
 import pytest
 import torch
 
-from helpers import FIXTURES, ROOT, SMALL, cli, random_backbone
+from helpers import FIXTURES, ROOT, cli
+from small_networks import SMALL, random_backbone
 from vsr_export import engine_folder
 from vsr_export.parity import check_parity
 from vsr_runtime.formats.manifest import find_engine

@@ -3,6 +3,7 @@ import onnx
 import pytest
 
 from helpers import ENROLL, FAMILIES, FIXTURES, TEST, cli, labelled_folder, rows_of
+from small_engines import convert_engine
 from vsr_calibration import precision
 from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.inference.backends import probe
@@ -48,10 +49,10 @@ def test_int8_export_reports_its_drift_and_serves_a_user_who_enrolled_apart(tmp_
     assert lower.precision == "int8" and lower.read(TEST / "03.mp4").text == full.read(TEST / "03.mp4").text
 
 
-def test_sensitive_layers_stay_in_float_until_the_drift_is_small(convert_small, tmp_path, monkeypatch):
-    loose = convert_small("tiny", "int8", tmp_path / "loose")[0]
+def test_sensitive_layers_stay_in_float_until_the_drift_is_small(small_engine, tmp_path, monkeypatch):
+    loose = convert_engine(small_engine("tiny"), "int8", tmp_path / "loose")[0]
     monkeypatch.setattr(precision, "MAX_DIVERGENCE", loose.drift.divergence * 0.8)
-    strict = convert_small("tiny", "int8", tmp_path / "strict")[0]
+    strict = convert_engine(small_engine("tiny"), "int8", tmp_path / "strict")[0]
     assert loose.in_float == 0 < strict.in_float < strict.layers
     assert strict.drift.divergence < loose.drift.divergence
 

@@ -1,4 +1,4 @@
-"""Runs on real hardware, and skips without it."""
+"""Runs on real hardware, and skips without it. Only the last test needs the train extra."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from helpers import CLIP, FAMILIES, FIXTURES, SAID
+from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.inference.backends import probe
 from vsr_runtime.inference.engine import Engine
 from vsr_sdk import BackendError, LipClip, Recognizer
@@ -33,9 +34,22 @@ def test_a_clip_is_read_and_users_stay_apart_at_every_length(backend, lips):
             assert np.abs(ours - theirs).max() < 0.02
 
 
+def assert_agrees_with_the_cpu(folder, backend, tmp_path):
+    engine = Engine(shutil.copytree(folder, tmp_path / "engine"), backend)
+    difference = probe.difference(engine.graphs, Engine(engine.folder, "cpu").graphs, engine.manifest)
+    assert difference <= probe.TOLERANCES[engine.manifest.precision]
+
+
+def test_the_built_in_engine_agrees_with_the_cpu(backend, tmp_path):
+    assert_agrees_with_the_cpu(find_engine(None), backend, tmp_path)
+
+
+@pytest.mark.parametrize("stored", ["engine", "attention/engine", "llm/engine"])
+def test_each_stored_engine_agrees_with_the_cpu(backend, stored, tmp_path):
+    assert_agrees_with_the_cpu(FIXTURES / "v1" / stored, backend, tmp_path)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_network_and_precision_agrees_with_the_cpu(backend, small_engine, family, precision, tmp_path):
-    engine = Engine(shutil.copytree(small_engine(family, precision), tmp_path / "engine"), backend)
-    difference = probe.difference(engine.graphs, Engine(engine.folder, "cpu").graphs, engine.manifest)
-    assert difference <= probe.TOLERANCES[precision]
+    assert_agrees_with_the_cpu(small_engine(family, precision), backend, tmp_path)

@@ -1,12 +1,15 @@
+from itertools import product
+
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from test_grammar import RULES
 
+from ctc_reference import LETTERS, ctc_log_probs, noise, spikes
+from random_grammars import RULES
 from vsr_runtime.decoding.alignment import align_tokens
 from vsr_runtime.decoding.beam_search import beam_search
+from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
 from vsr_runtime.decoding.decoder import decoder_for
 from vsr_runtime.decoding.prefix import SearchSpace
 from vsr_runtime.decoding.token_graph import TokenGraph
@@ -15,25 +18,6 @@ from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import GrammarError
-from vsr_train.training.losses import text_losses
-
-LETTERS = Tokenizer()
-
-
-def noise(frames, seed):
-    return (3 * torch.randn(frames, len(LETTERS), generator=torch.manual_seed(seed))).log_softmax(1)
-
-
-def by_ctc(log_probs, texts):
-    lengths = torch.full((len(texts),), len(log_probs))
-    return -text_losses("ctc", log_probs.expand(len(texts), -1, -1), lengths, texts).numpy()
-
-
-def spikes(pattern):
-    """A dot is a blank, and a capital starts a word."""
-    tokens = ["<blank>" if c == "." else f"▁{c.lower()}" if c.isupper() else c for c in pattern]
-    logits = 10 * torch.eye(len(LETTERS))[[LETTERS.tokens.index(token) for token in tokens]]
-    return Encoding(logits.log_softmax(1).numpy())
 
 
 @given(RULES, st.integers(1, 14), st.integers(0, 1000))
@@ -41,28 +25,39 @@ def test_a_wide_search_gives_every_sentence_its_exact_ctc_probability(rule, fram
     log_probs, texts = noise(frames, seed), [LETTERS.encode(words) for words in rule[1]]
     exact = {
         tuple(text): score
-        for text, score in zip(texts, by_ctc(log_probs, texts), strict=True)
+        for text, score in zip(texts, ctc_log_probs(log_probs, texts), strict=True)
         if np.isfinite(score)
     }
-    found = beam_search(
-        log_probs.numpy(), SearchSpace(LETTERS, TokenGraph(Grammar(rule[0]), LETTERS)), beam=1000
-    )
+    found = beam_search(log_probs, SearchSpace(LETTERS, TokenGraph(Grammar(rule[0]), LETTERS)), beam=1000)
     assert {one.tokens: one.log_prob for one in found} == pytest.approx(exact, abs=1e-3)
     assert [one.log_prob for one in found] == sorted((one.log_prob for one in found), reverse=True)
+
+
+@given(st.lists(st.integers(1, 2), min_size=1, max_size=4), st.integers(1, 5), st.integers(0, 1000))
+def test_a_prefix_has_the_probability_of_all_texts_that_start_with_it(prefix, frames, seed):
+    log_probs = noise(frames, seed, tokens=3)
+    texts = [[*prefix, *rest] for size in range(5) for rest in product((1, 2), repeat=size)]
+    state, first = CtcPrefixes.empty(log_probs), np.array([0])
+    for token in prefix:
+        starting = state.starting_with(first, np.array([token]))[0]
+        state = state.extended(first, np.array([token]))
+    exact = ctc_log_probs(log_probs, texts)
+    assert starting == pytest.approx(np.logaddexp.reduce(exact), abs=1e-4)
+    assert state.whole[0] == pytest.approx(exact[0], abs=1e-4)
 
 
 def test_a_short_phrase_list_loses_no_phrase_to_the_beam():
     phrases = ["lights on", "call the nurse", "stop", "open the door", "thank you", "i need water"]
     graph, texts = TokenGraph(Grammar(phrases=phrases), LETTERS), [LETTERS.encode(p.split()) for p in phrases]
     log_probs = noise(60, 0)
-    losses = text_losses("ctc", log_probs.expand(6, -1, -1), torch.full((6,), 60), texts)
-    found = [-one.log_prob for one in beam_search(log_probs.numpy(), SearchSpace(LETTERS, graph), beam=1)]
+    losses = -ctc_log_probs(log_probs, texts)
+    found = [-one.log_prob for one in beam_search(log_probs, SearchSpace(LETTERS, graph), beam=1)]
     assert found == pytest.approx(sorted(losses.tolist()), abs=1e-2)
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=5), st.integers(0, 1000))
 def test_alignment_gives_each_token_frames_of_its_own_in_order(tokens, seed):
-    frames = align_tokens(noise(12, seed).numpy(), tokens)
+    frames = align_tokens(noise(12, seed), tokens)
     assert (frames[:, 1] > frames[:, 0]).all() and frames.max() <= 12
     assert (frames[1:, 0] - frames[:-1, 1] >= (np.diff(tokens) == 0)).all()
 
@@ -78,7 +73,7 @@ def test_a_grammar_corrects_the_spelling_and_a_phrase_comes_back_as_written():
     assert decoder.decode(spikes("..Cal.l.Dr.No.")).text == "Call Dr. No!"
 
 
-def test_confidence_falls_on_the_word_in_doubt():
+def test_confidence_falls_on_the_ambiguous_word():
     result = decoder_for("ctc", LETTERS, Grammar("go (a|b)")).decode(spikes("..Go..C.."))
     assert [round(word.confidence, 1) for word in result.words] == [1.0, 0.5]
 

@@ -9,13 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fake_gpu import FakeCuda, FakeTensorRt, Status
+from fake_gpu import FakeCuda, Status, install_fake_tensorrt
 from helpers import FIXTURES, cli
-from vsr_runtime.inference.backends import onnx_cuda, probe, tensorrt_backend, tensorrt_library
+from vsr_runtime.inference.backends import onnx_cuda, probe
 from vsr_runtime.inference.backends.buckets import FRAMES, bucket_for
-from vsr_runtime.inference.backends.cuda import Gpu
-from vsr_runtime.inference.engine import Engine
-from vsr_runtime.inference.graphs import Graphs
 from vsr_runtime.limits import MAX_FRAMES
 from vsr_runtime.onnx_session import open_session
 from vsr_sdk import BackendError, LipClip, Recognizer
@@ -25,12 +22,7 @@ PROMPT = FIXTURES / "v1/prompt.npz"
 
 @pytest.fixture
 def trt(monkeypatch, tmp_path):
-    api = FakeTensorRt(FakeCuda())
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(tensorrt_library, "installed_modules", lambda: ["tensorrt"])
-    monkeypatch.setattr(tensorrt_library, "_open", lambda _: tensorrt_library.TensorRt(api, False, None))
-    monkeypatch.setattr(tensorrt_backend, "open_gpu", lambda: Gpu(api.cuda))
-    return api
+    return install_fake_tensorrt(monkeypatch, tmp_path / "cache")
 
 
 @pytest.fixture
@@ -147,22 +139,6 @@ def test_a_plan_that_cannot_be_recorded_runs_without_a_cuda_graph(trt, engine):
     trt.cuda.failures["cudaStreamEndCapture"] = Status.cudaErrorStreamCaptureInvalidated
     assert_alike(Recognizer(engine, backend="tensorrt"), engine, None, 41)
     assert not trt.cuda.calls["cudaGraphLaunch"]
-
-
-def test_a_decoder_network_runs_in_buckets_on_both_gpu_backends(trt, small_engine, tmp_path):
-    engine = Engine(shutil.copytree(small_engine("conformer"), tmp_path / "copy"), "tensorrt")
-    on_cpu, manifest = Engine(engine.folder, "cpu").graphs, engine.manifest
-    bound = [onnx_cuda.BoundSession(open_session(engine.folder / name), "cpu") for name in manifest.graphs]
-    for graphs in (engine.graphs, Graphs("cuda", bound, manifest.decoder)):
-        assert probe.difference(graphs, on_cpu, manifest) < 1e-4
-
-
-def test_warming_up_prepares_what_a_search_will_need(trt, small_engine, tmp_path):
-    folder = shutil.copytree(small_engine("conformer"), tmp_path / "copy")
-    reader = Recognizer(folder, backend="tensorrt", grammar="(a|b|c) (d|e|f|g) (h|i|j|k|l)", reject=False)
-    reader.warmup(1)
-    contexts = trt.contexts
-    assert reader.read(clip_of(20)).text and trt.contexts == contexts
 
 
 def test_a_cuda_session_that_fell_back_to_the_cpu_is_an_error(monkeypatch, engine):

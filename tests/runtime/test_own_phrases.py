@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 from helpers import FIXTURES, GRID_GRAMMAR, TEST
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.phrases.templates import warped_distances
-from vsr_sdk import EnrolmentError, LipClip, PromptError, Recognizer
-from vsr_train.enrolment.phrase_templates import make_templates
-from vsr_train.training.validation import TorchEncoding
+from vsr_sdk import LipClip, PromptError, Recognizer
 
 # Enrolled on two drawn clips: 03.mp4 as "Call the nurse", and 01.mp4 as "Lights on!".
 PROMPT = FIXTURES / "v1/phrases.npz"
@@ -56,17 +54,3 @@ def test_templates_that_do_not_fit_their_phrases_are_refused():
         header = replace(stored.header, templates=replace(stored.header.templates, **change))
         with pytest.raises(PromptError, match="damaged"):
             Recognizer(prompt=replace(stored, header=header).to_bytes())
-
-
-def test_many_phrases_stay_within_the_prompts_size_or_are_refused(enroll_takes):
-    rng = np.random.default_rng(0)
-
-    def templates_of(count):
-        phrases = ["a" * (1 + index) for index in range(count)]
-        takes = [replace(enroll_takes[0], words=(phrase,)) for phrase in phrases * 4]
-        return make_templates(lambda _: TorchEncoding(rng.normal(size=(50, 54))), takes, phrases)
-
-    templates = templates_of(150)
-    assert set(templates.index.phrases) == set(range(150)) and templates.frames.size * 2 <= 280_000
-    with pytest.raises(EnrolmentError, match="too many"):
-        templates_of(400)

@@ -13,7 +13,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from vsr_runtime.inference.backends import tensorrt_backend, tensorrt_library
 from vsr_runtime.inference.backends.cpu import shapes_of
+from vsr_runtime.inference.backends.cuda import Gpu
 from vsr_runtime.onnx_session import open_session
 
 Status = IntEnum(
@@ -231,3 +233,12 @@ class _Context:
         shape, kind = self._shapes[name], self._engine.types[name]
         memory = self._engine.api.cuda.memory(self._addresses[name], math.prod(shape) * kind.itemsize)
         return memory.view(kind).reshape(shape)
+
+
+def install_fake_tensorrt(monkeypatch, cache):
+    api = FakeTensorRt(FakeCuda())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    monkeypatch.setattr(tensorrt_library, "installed_modules", lambda: ["tensorrt"])
+    monkeypatch.setattr(tensorrt_library, "_open", lambda _: tensorrt_library.TensorRt(api, False, None))
+    monkeypatch.setattr(tensorrt_backend, "open_gpu", lambda: Gpu(api.cuda))
+    return api

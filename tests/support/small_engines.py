@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from helpers import SMALL, random_backbone
 from small_models import language_model_folder
+from small_networks import SMALL, random_backbone
 from vsr_calibration import layers
 from vsr_calibration.clips import samples_for
 from vsr_calibration.precision import convert
@@ -18,24 +18,15 @@ from vsr_train.backbones.backbone import load_backbone, save_backbone
 from vsr_train.training.starting_model import with_language_model
 
 
-@pytest.fixture(scope="session")
-def small_engine(tmp_path_factory):
-    @cache
-    def make(family, precision="fp32"):
-        folder = tmp_path_factory.mktemp(f"{family}-{precision}")
-        if precision == "fp32":
-            job = engine_folder.ExportJob(_backbone(family, folder), "all")
-            engine_folder.export_engine(job, folder / "engine")
-        else:
-            _convert(make(family, "fp32"), precision, folder / "engine")
-        return folder / "engine"
-
-    return lambda family, precision="fp32": make(family, precision)
-
-
-@pytest.fixture(scope="session")
-def convert_small(small_engine):
-    return lambda family, precision, out: _convert(small_engine(family), precision, out)
+@cache
+def make_engine(tmp_path_factory, family, precision):
+    folder = tmp_path_factory.mktemp(f"{family}-{precision}")
+    if precision == "fp32":
+        job = engine_folder.ExportJob(backbone=_backbone(family, folder), method="all")
+        engine_folder.export_engine(job, folder / "engine")
+    else:
+        convert_engine(make_engine(tmp_path_factory, family, "fp32"), precision, folder / "engine")
+    return folder / "engine"
 
 
 def _backbone(family, folder):
@@ -49,7 +40,7 @@ def _backbone(family, folder):
     return folder / "backbone"
 
 
-def _convert(source, precision, out):
+def convert_engine(source, precision, out):
     """What export does after the float32 graphs, which are slow to make."""
     manifest = read_manifest(source)
     out.mkdir()

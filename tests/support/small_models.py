@@ -30,8 +30,8 @@ def subword_folder(folder, tokens=60):
         user_defined_symbols=fillers,
         minloglevel=2,
     )
-    endpointer = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-    units = ["<unk>", *sorted(endpointer.id_to_piece(index) for index in range(3, tokens))]
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    units = ["<unk>", *sorted(processor.id_to_piece(index) for index in range(3, tokens))]
     folder.mkdir(parents=True)
     (folder / "pieces.model").write_bytes(model.getvalue())
     lines = (f"{unit} {number}\n" for number, unit in enumerate(units, start=1))

@@ -9,17 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import (
-    CLIP,
-    ENROLL,
-    SMALL,
-    cli,
-    labelled_folder,
-    random_backbone,
-    rows_of,
-    without_the_held_out_check,
-)
+from helpers import CLIP, ENROLL, cli, labelled_folder, rows_of, without_the_held_out_check
 from small_models import language_model_folder, small_checkpoint, subword_folder
+from small_networks import SMALL, random_backbone
 from vsr_runtime.formats.prompt_file import fill_slots, load_prompt
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.inference.engine import Engine

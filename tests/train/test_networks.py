@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import SMALL, random_network
+from small_networks import SMALL, random_network
 from vsr_sdk import TrainingError
 from vsr_train.methods.padding import Padding, ring_picture
 from vsr_train.methods.recipe import EVERY_VISION_METHOD, METHODS, Recipe, default_recipe

@@ -4,17 +4,8 @@ import cv2
 import pytest
 import torch
 
-from helpers import (
-    ENROLL,
-    GRID_GRAMMAR,
-    SMALL,
-    TEST,
-    cli,
-    labelled_folder,
-    random_backbone,
-    rows_of,
-    without_the_held_out_check,
-)
+from helpers import ENROLL, GRID_GRAMMAR, TEST, cli, labelled_folder, rows_of, without_the_held_out_check
+from small_networks import SMALL, random_backbone
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import TrainingError
 from vsr_train.data.batches import AugmentationConfig

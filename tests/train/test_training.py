@@ -10,17 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import (
-    ENROLL,
-    GRID_GRAMMAR,
-    SMALL,
-    cli,
-    labelled_folder,
-    random_backbone,
-    random_network,
-    rows_of,
-    without_the_held_out_check,
-)
+from helpers import ENROLL, GRID_GRAMMAR, cli, labelled_folder, rows_of, without_the_held_out_check
+from small_networks import SMALL, random_backbone, random_network
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import BackboneError, Recognizer, TrainingError, extract_lips
 from vsr_train.backbones.backbone import load_backbone

@@ -5,12 +5,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_decoding import by_ctc
-from test_grammar import RULES
 
-from helpers import SMALL, random_network
+from ctc_reference import ctc_log_probs
+from random_grammars import RULES
+from small_networks import SMALL, random_network
 from vsr_runtime.decoding import joint_search as search
-from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
 from vsr_runtime.decoding.prefix import SearchSpace
 from vsr_runtime.decoding.token_graph import TokenGraph
 from vsr_runtime.inference.kv_cache import KvCache
@@ -29,21 +28,8 @@ def seen(frames, seed):
 
 def exact_scores(log_probs, decoder_context, texts):
     written = np.array([-float(decoder_context.losses([text])) for text in texts])
-    scores = 0.9 * written + 0.1 * by_ctc(log_probs, texts)
+    scores = 0.9 * written + 0.1 * ctc_log_probs(log_probs, texts)
     return {tuple(text): score for text, score in zip(texts, scores, strict=True) if np.isfinite(score)}
-
-
-@given(st.lists(st.integers(1, 2), min_size=1, max_size=4), st.integers(1, 5), st.integers(0, 1000))
-def test_a_prefix_has_the_probability_of_all_texts_that_start_with_it(prefix, frames, seed):
-    log_probs = (2 * torch.randn(frames, 3, generator=torch.manual_seed(seed))).log_softmax(1)
-    texts = [[*prefix, *rest] for size in range(5) for rest in product((1, 2), repeat=size)]
-    state, first = CtcPrefixes.empty(log_probs.numpy()), np.array([0])
-    for token in prefix:
-        starting = state.starting_with(first, np.array([token]))[0]
-        state = state.extended(first, np.array([token]))
-    exact = by_ctc(log_probs, texts)
-    assert starting == pytest.approx(np.logaddexp.reduce(exact), abs=1e-4)
-    assert state.whole[0] == pytest.approx(exact[0], abs=1e-4)
 
 
 @settings(max_examples=30)

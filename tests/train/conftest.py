@@ -1,0 +1,1 @@
+from training_fixtures import crop_each_video_once, enroll_takes, test_takes  # noqa: F401

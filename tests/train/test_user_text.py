@@ -1,0 +1,58 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ctc_reference import LETTERS
+from helpers import ENROLL, GRID_GRAMMAR, labelled_folder, rows_of, without_the_held_out_check
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.text.grammar import Grammar
+from vsr_sdk import LabelError, LipClip, Recognizer
+from vsr_train.enrolment import run as enrolment
+from vsr_train.enrolment.target import find_target
+from vsr_train.enrolment.tuning import TuningSettings
+from vsr_train.enrolment.user_text import MAX_TEXT_BYTES, read_user_text, script_ngrams
+
+
+def test_a_text_counts_the_same_however_it_was_saved(tmp_path):
+    (tmp_path / "clean.txt").write_text("call maya\nroom two\n")
+    (tmp_path / "saved.txt").write_bytes("\r\n  Call MAYA!  Room 2.\r\n\r\ncafé =\r\n".encode("utf-8-sig"))
+    assert read_user_text(tmp_path / "saved.txt", LETTERS) == read_user_text(tmp_path / "clean.txt", LETTERS)
+    for content, message in (("日本語", "no word here"), ("a " * MAX_TEXT_BYTES, "limit of 5 MB")):
+        (tmp_path / "bad.txt").write_text(content, encoding="utf-8")
+        with pytest.raises(LabelError, match=message):
+            read_user_text(tmp_path / "bad.txt", LETTERS)
+
+
+def test_only_a_script_with_real_habits_gives_any(enroll_takes):
+    grammar, rng = Grammar(GRID_GRAMMAR), np.random.default_rng(0)
+
+    def habits(sentences):
+        return script_ngrams([replace(enroll_takes[0], words=words) for words in sentences], grammar, LETTERS)
+
+    varied = [grammar.sample(rng) for _ in range(30)]
+    assert not habits(varied)
+    assert not habits([("bin", "blue", *words[2:]) for words in varied])
+    assert habits(varied[:6] * 5)
+
+
+@without_the_held_out_check()
+def test_a_large_text_travels_in_the_prompt_within_its_size_and_sways_the_reader(
+    tmp_path, test_takes, monkeypatch
+):
+    monkeypatch.setattr(enrolment, "_USUAL_BYTES", 15_000)
+    take, rng = test_takes[0], np.random.default_rng(0)
+    others = [" ".join("".join(rng.choice(list("abcdefgh"), 6)) for _ in range(5)) for _ in range(2000)]
+    (tmp_path / "mine.txt").write_text("\n".join([take.text] * 500 + others))
+    clips, settings = (
+        labelled_folder(tmp_path / "clips", rows_of(ENROLL)[:5]),
+        TuningSettings(1, rate_scale=0),
+    )
+    job = enrolment.EnrolmentJob(
+        clips, find_target(method="add"), settings=settings, text=tmp_path / "mine.txt"
+    )
+    report = enrolment.enroll(job, tmp_path / "alice.npz")
+    assert report.size <= 15_000 and 500 < report.habits == len(load_prompt(report.path).header.habits) < 5000
+    reader, clip = Recognizer(prompt=report.path, free=True), LipClip(take.crops)
+    right = [len(set(one.read(clip).text.split()) & set(take.words)) for one in (reader, reader.unadapted())]
+    assert right[0] > right[1]
