@@ -53,9 +53,9 @@ class _Encoder(_WithPromptInputs):
 class _DecoderStep(_WithPromptInputs):
     def forward(self, inputs: list[Tensor], prompt: list[Tensor]) -> tuple[Tensor, Tensor]:
         assert self.network.decoder is not None
-        logits, present = self.network.decoder.step(
-            inputs[0], inputs[1], Step(*inputs[2:]), self.hooks(prompt)
-        )
+        context, used, tokens, positions, blocked, past = inputs
+        step = Step(tokens=tokens, positions=positions, blocked=blocked, past=past)
+        logits, present = self.network.decoder.step(context, used, step, self.hooks(prompt))
         return logits.log_softmax(dim=-1), present
 
 

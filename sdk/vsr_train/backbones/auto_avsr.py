@@ -28,11 +28,11 @@ from vsr_train.networks.config import (
 from vsr_train.networks.lip_reader import LipReader
 
 AUTO_AVSR = NetworkConfig(
-    CropSpec(),
-    View(4, 4, 88, 88, shrink=1),
-    "standard",
-    ResNetConfig("swish-resnet"),
-    BackEndConfig("conformer", width=768, layers=12, heads=12, feed_forward=3072),
+    crop=CropSpec(),
+    view=View(top=4, left=4, height=88, width=88, shrink=1),
+    normalisation="standard",
+    front_end=ResNetConfig("swish-resnet"),
+    back_end=BackEndConfig("conformer", width=768, layers=12, heads=12, feed_forward=3072),
     decoder=AttentionDecoderConfig(),
 )
 
@@ -74,7 +74,7 @@ def import_checkpoint(source: str, tokenizer_folder: Path, out: Path, force: boo
     parameters = sum(weight.numel() for weight in network.parameters())
     card = _card(out.resolve().name, path, layout, parameters)
     identity = save_backbone(out, Model(network, tokenizer, None), None, card, force, exact=True)
-    return ImportReport(identity, layout, len(weights), parameters)
+    return ImportReport(backbone=identity, layout=layout, tensors=len(weights), parameters=parameters)
 
 
 def _check_kind(stored: dict[str, Tensor], path: Path) -> None:
@@ -124,7 +124,13 @@ def _sizes(weights: dict[str, Tensor]) -> NetworkConfig:
     return replace(
         AUTO_AVSR,
         front_end=ResNetConfig("swish-resnet", tuple(stages)),
-        back_end=BackEndConfig("conformer", heads * head_width, count("back_end.blocks"), heads, inner),
+        back_end=BackEndConfig(
+            kind="conformer",
+            width=heads * head_width,
+            layers=count("back_end.blocks"),
+            heads=heads,
+            feed_forward=inner,
+        ),
         decoder=AttentionDecoderConfig(layers=count("decoder.layers")),
     )
 

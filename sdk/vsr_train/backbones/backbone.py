@@ -42,7 +42,7 @@ class BackboneConfig:
     """All that it learned, where those are too few for it to read others."""
 
 
-FORMAT = Format("backbone", 2, BackboneConfig, BackboneError)
+FORMAT = Format(kind="backbone", version=2, header=BackboneConfig, error=BackboneError)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,9 @@ def save_backbone(
     parts = _parts(model.tokenizer, model.language_model)
     identity = BackboneId(folder.resolve().name, _fingerprint(weights, tokens, settings, parts))
     files = {
-        CONFIG_FILE: FORMAT.dump(BackboneConfig(identity, tokens, grammar, settings, words)),
+        CONFIG_FILE: FORMAT.dump(
+            BackboneConfig(backbone=identity, tokens=tokens, grammar=grammar, network=settings, words=words)
+        ),
         WEIGHTS_FILE: safetensors.torch.save(weights),
         CARD_FILE: card.encode(),
     }
@@ -124,7 +126,14 @@ def load_backbone(backbone: str | os.PathLike[str] | None = None) -> Backbone:
         load_own_weights(network, weights)
     except RuntimeError as error:
         raise FORMAT.damaged(folder, f"{CONFIG_FILE} does not describe its weights") from error
-    return Backbone(network.eval().requires_grad_(False), tokenizer, llm, config, card, folder)
+    return Backbone(
+        network=network.eval().requires_grad_(False),
+        tokenizer=tokenizer,
+        language_model=llm,
+        config=config,
+        card=card,
+        folder=folder,
+    )
 
 
 def load_backbone_of(

@@ -36,7 +36,7 @@ class LanguageModel:
         cue, end = map(self.tokenizer.encode_after_word, (_CUE, _END))
         if len(end) != 1:
             raise BackboneError(f"{name}: its tokenizer has no token for a new line. Choose another model.")
-        return LanguageModelConfig(name, tuple(instruction), tuple(cue), end[0])
+        return LanguageModelConfig(name=name, instruction=tuple(instruction), cue=tuple(cue), end=end[0])
 
 
 _PATTERNS = ("config.json", LLM_TOKENIZER_FILE, "model*.safetensors*", "LICENSE*", "README.md")

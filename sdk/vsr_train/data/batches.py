@@ -85,7 +85,12 @@ class Batch:
 
         views, lengths = self.views[rows], self.lengths[rows]
         return Batch(
-            views, lengths, pick(self.words), pick(self.spans), pick(self.speakers), self.babble[rows]
+            views=views,
+            lengths=lengths,
+            words=pick(self.words),
+            spans=pick(self.spans),
+            speakers=pick(self.speakers),
+            babble=self.babble[rows],
         )
 
     def to(self, device: torch.device) -> "Batch":
@@ -140,12 +145,12 @@ class Batches(Dataset[Batch]):
         takes = [take for take in takes for _ in range(self._augmentation.views)]
         views = np.stack([np.pad(one, [(0, longest - len(one)), *[(0, 0)] * 3], "edge") for one in drawn])
         return Batch(
-            torch.from_numpy(views),
-            torch.tensor([take.frames for take in takes]),
-            [take.real_words for take in takes],
-            [None if t.spans is None else t.spans[[word != BABBLE for word in t.words]] for t in takes],
-            [take.speaker for take in takes],
-            torch.from_numpy(np.stack([_babble_in(take, longest) for take in takes])),
+            views=torch.from_numpy(views),
+            lengths=torch.tensor([take.frames for take in takes]),
+            words=[take.real_words for take in takes],
+            spans=[None if t.spans is None else t.spans[[word != BABBLE for word in t.words]] for t in takes],
+            speakers=[take.speaker for take in takes],
+            babble=torch.from_numpy(np.stack([_babble_in(take, longest) for take in takes])),
         )
 
     def _pick(self, rng: np.random.Generator) -> Take:

@@ -36,7 +36,8 @@ def list_corpus(folder: Path, labels: Path | None = None) -> Listing:
             f"{folder}: the videos lie in subfolders, but not as in GRID (s1/*.mpg, with .align files) "
             "or LRW (WORD/train/*.mp4). Add a metadata.csv that names them."
         )
-    return Listing(*read_labels(folder, labels))
+    clips, left_out = read_labels(folder, labels)
+    return Listing(clips=clips, left_out=left_out)
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

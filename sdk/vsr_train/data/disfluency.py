@@ -51,6 +51,6 @@ def _run(takes: Sequence[Take], frames: int, backwards: bool, rng: np.random.Gen
     start = int(rng.integers(first, max(last - frames, first) + 1))
     end = min(start + frames, last)
     if not backwards:
-        return Segment(take, start, end, BABBLE)
+        return Segment(take=take, start=start, end=end, word=BABBLE)
     reverse = replace(take, footage=HeldFootage(take.crops[::-1], take.lips[::-1]))
-    return Segment(reverse, take.frames - end, take.frames - start, BABBLE)
+    return Segment(take=reverse, start=take.frames - end, end=take.frames - start, word=BABBLE)

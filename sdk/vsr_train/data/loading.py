@@ -31,7 +31,7 @@ def load_takes(
         except LabelError as error:
             left_out.append(clip.left_out(error))
     for problem in left_out:
-        on_progress(Progress("cropping", 0, len(spellable), f"left out {problem}"))
+        on_progress(Progress(stage="cropping", done=0, total=len(spellable), note=f"left out {problem}"))
 
     def load(clip: LabelledClip) -> Take:
         return _take(clip, footage_of(clip), model.tokenizer)
@@ -54,4 +54,6 @@ def _take(clip: LabelledClip, footage: Footage, tokenizer: Tokenizer) -> Take:
         if len(spans) != len(clip.words) or spans[0, 1] <= 0 or spans[-1, 0] >= frames:
             raise LabelError("its word times do not fit the part of the clip that shows the face.")
         spans = spans.clip(0, frames)
-    return Take(clip.name, footage, clip.words, clip.speaker, spans, clip.text)
+    return Take(
+        name=clip.name, footage=footage, words=clip.words, speaker=clip.speaker, spans=spans, text=clip.text
+    )

@@ -43,7 +43,13 @@ def word_segments(take: Take) -> list[Segment]:
     assert take.spans is not None
     bounds, around = take.spans.round().astype(int).clip(0, take.frames - 1), [None, *take.words, None]
     return [
-        Segment(take, start, end, around[index + 1], (around[index], around[index + 2]))
+        Segment(
+            take=take,
+            start=start,
+            end=end,
+            word=around[index + 1],
+            neighbours=(around[index], around[index + 2]),
+        )
         for index, (start, end) in enumerate(bounds.tolist())
     ]
 
@@ -108,4 +114,10 @@ def join(segments: Sequence[Segment]) -> Take:
     spoken = [one.word is not None for one in segments]
     spans: Floats = np.column_stack([bounds[:-1], bounds[1:]]).astype(np.float32)[spoken]
     words = tuple(one.word for one in segments if one.word is not None)
-    return Take("spliced", HeldFootage(crops, lips), words, segments[0].take.speaker, spans)
+    return Take(
+        name="spliced",
+        footage=HeldFootage(crops, lips),
+        words=words,
+        speaker=segments[0].take.speaker,
+        spans=spans,
+    )

@@ -36,19 +36,19 @@ def _as_in_the_paper(network: NetworkConfig, batch: int, rate: float, warm_up: i
 
 
 _GRID = NetworkConfig(
-    CropSpec(64, 128, "rgb"),
-    View(0, 0, 64, 128, shrink=1),
-    "standard",
-    StackedConfig(),
-    BackEndConfig("transformer", width=256, layers=4, heads=4, feed_forward=1024),
+    crop=CropSpec(64, 128, "rgb"),
+    view=View(top=0, left=0, height=64, width=128, shrink=1),
+    normalisation="standard",
+    front_end=StackedConfig(),
+    back_end=BackEndConfig("transformer", width=256, layers=4, heads=4, feed_forward=1024),
 )
 _LRW = NetworkConfig(
-    CropSpec(112, 112),
-    View(0, 0, 112, 112, shrink=1),
-    "standard",
-    ResNetConfig(),
-    BackEndConfig("transformer", width=512, layers=6, heads=8, feed_forward=2048),
-    "class",
+    crop=CropSpec(112, 112),
+    view=View(top=0, left=0, height=112, width=112, shrink=1),
+    normalisation="standard",
+    front_end=ResNetConfig(),
+    back_end=BackEndConfig("transformer", width=512, layers=6, heads=8, feed_forward=2048),
+    output="class",
 )
 _SMALL_AUTO_AVSR = replace(
     AUTO_AVSR,

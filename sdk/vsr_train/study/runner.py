@@ -71,13 +71,13 @@ def _run_cells(
     study: Study, methods: list[str], out: Path, cache: Path, on_progress: OnProgress
 ) -> list[Result]:
     baselines = Baselines(
-        study.backbone,
-        study.corpus,
-        study.speakers,
-        study.baseline_steps,
-        out / "baselines",
-        cache,
-        on_progress,
+        backbone=study.backbone,
+        corpus=study.corpus,
+        held_out=study.speakers,
+        steps=study.baseline_steps,
+        folder=out / "baselines",
+        cache=cache,
+        on_progress=on_progress,
     )
     called = lru_cache(maxsize=4)(baselines.called)
     takes = {speaker.name: _load(speaker, study, cache, on_progress) for speaker in study.speakers}
@@ -118,13 +118,13 @@ def _runs(
             cells.append((minutes, speaker))
         else:
             note = f"{speaker} has {available:.1f} minutes to enrol on, so {minutes:g} is left out"
-            on_progress(Progress("studying", 0, 0, note))
+            on_progress(Progress(stage="studying", done=0, total=0, note=note))
     if not cells:
         raise TrainingError("no speaker has that many minutes to enrol on. Ask for fewer with --minutes.")
     for method in methods:
         rates = [1.0] if method == NONE else dict.fromkeys(study.rates)
         for rate, (minutes, speaker), seed in product(rates, cells, dict.fromkeys(study.seeds)):
-            yield Run(method, rate, minutes, speaker, seed)
+            yield Run(method=method, rate=rate, minutes=minutes, speaker=speaker, seed=seed)
 
 
 def _clips_for(run: Run, takes: _Takes, cross_validate: bool) -> _Takes:
@@ -166,4 +166,12 @@ def _measure(
     evaluator = Evaluator(backbone, language.grammar)
     metrics = evaluator.metrics(read, test)
     wer, refused = metrics.score.wer, adaptation is not None and values is None
-    return Result(run, wer.errors, wer.total, metrics.normalised_nll, seconds_of(enroll), size, refused)
+    return Result(
+        run=run,
+        errors=wer.errors,
+        words=wer.total,
+        doubt=metrics.normalised_nll,
+        seconds_of_video=seconds_of(enroll),
+        bytes_per_user=size,
+        refused=refused,
+    )

@@ -26,7 +26,7 @@ def speaker_in(folder: Path, with_test: bool) -> Speaker:
         )
     enroll, left_out = read_labels(folder / "enroll")
     test, more = read_labels(folder / "test") if with_test else ([], [])
-    return Speaker(folder.resolve().name, enroll, test, left_out + more)
+    return Speaker(name=folder.resolve().name, enroll=enroll, test=test, left_out=left_out + more)
 
 
 def speakers_held_out_of(corpus: Corpus) -> list[Speaker]:
@@ -42,7 +42,7 @@ def speakers_held_out_of(corpus: Corpus) -> list[Speaker]:
             shuffled = [test[index] for index in np.random.default_rng(0).permutation(len(test))]
             enroll, test = shuffled[: len(test) // 2], shuffled[len(test) // 2 :]
         if name and test:
-            speakers.append(Speaker(name, enroll, test, []))
+            speakers.append(Speaker(name=name, enroll=enroll, test=test, left_out=[]))
     if not speakers:
         raise LabelError(
             f"{corpus.folder}: there is no named test speaker. Give --splits, or --speaker folders."

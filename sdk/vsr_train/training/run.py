@@ -126,7 +126,7 @@ def _fit(
     if checkpoint.exists():
         restore_checkpoint(trainer, checkpoint, run)
         note = f"resuming at step {trainer.step}"
-    on_progress(Progress("training", trainer.step, total, note))
+    on_progress(Progress(stage="training", done=trainer.step, total=total, note=note))
     for loss in trainer.steps():
         note = None
         if processes.leads and (trainer.step % max(total // _VALIDATIONS, 1) == 0 or trainer.step == total):
@@ -138,7 +138,7 @@ def _fit(
             and trainer.step < total
         ):
             save_checkpoint(trainer, checkpoint, run)
-        on_progress(Progress("training", trainer.step, total, note))
+        on_progress(Progress(stage="training", done=trainer.step, total=total, note=note))
     return score
 
 

@@ -64,7 +64,9 @@ def _plan(backbone: str | None, speakers: tuple[Path, ...], seeds: int, **choice
     from vsr_train.study.speakers import speaker_in, speakers_held_out_of
 
     folder, word_times, splits = (choices.pop(name) for name in ("corpus", "word_times", "splits"))
-    corpus = None if folder is None else Corpus(folder, None, word_times, splits)
+    corpus = (
+        None if folder is None else Corpus(folder=folder, labels=None, word_times=word_times, splits=splits)
+    )
     people = [speaker_in(one, with_test=not choices["cross_validate"]) for one in speakers]
     if corpus is not None and not people:
         people = speakers_held_out_of(corpus)

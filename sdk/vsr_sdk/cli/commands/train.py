@@ -69,15 +69,17 @@ def train(
     preset = PRESETS[network or "tiny"] if start is None else preset_of(start.config.network, bool(llm))
     preset = replace(preset, recipe=RECIPES.get(rest["recipe"], preset.recipe))
     rules = read_text(grammar, GrammarError) if grammar else start.config.grammar if start else None
-    corpus = Corpus(rest["video"], rest["labels"], rest["word_times"], rest["splits"])
+    corpus = Corpus(
+        folder=rest["video"], labels=rest["labels"], word_times=rest["word_times"], splits=rest["splits"]
+    )
     job = TrainingJob(
-        corpus,
-        _adjusted(preset, rest),
-        rules,
-        start,
-        rest["cache"],
-        tokenizer and read_subwords(tokenizer),
-        llm,
+        corpus=corpus,
+        settings=_adjusted(preset, rest),
+        grammar=rules,
+        init=start,
+        cache=rest["cache"],
+        subwords=tokenizer and read_subwords(tokenizer),
+        llm=llm,
     )
     try:
         with progress_bars() as on_progress:

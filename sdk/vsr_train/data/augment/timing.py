@@ -66,7 +66,11 @@ def silent(take: Take, length: int, random: RandomSource) -> Take:
     else:
         frames = np.full(length, random.rng.integers(take.frames))
     return Take(
-        take.name, HeldFootage(take.crops[frames], take.lips[frames]), (), take.speaker, np.zeros((0, 2))
+        name=take.name,
+        footage=HeldFootage(take.crops[frames], take.lips[frames]),
+        words=(),
+        speaker=take.speaker,
+        spans=np.zeros((0, 2)),
     )
 
 

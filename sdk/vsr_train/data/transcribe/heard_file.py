@@ -81,4 +81,4 @@ def _heard_row(row: Row, place: str, folder: Path) -> HeardRow:
         start = end = math.nan
     if not 0 <= start < end < 1e6:
         raise LabelError(f"{folder / place}: start and end must be seconds, and the end the later.")
-    return HeardRow(place, (start, end), row.cells["text"], row.cells.get("doubt", ""))
+    return HeardRow(place=place, span=(start, end), text=row.cells["text"], doubt=row.cells.get("doubt", ""))

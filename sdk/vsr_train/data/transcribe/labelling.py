@@ -65,13 +65,18 @@ def _listen(
     if not stretches:
         return left_out
     check_file_target(out, force=False)
-    on_progress(Progress(_STAGE, 0, len(stretches), f"opening {model}"))
+    on_progress(Progress(stage=_STAGE, done=0, total=len(stretches), note=f"opening {model}"))
     whisper, rows = Whisper(model, grammar), []
     for video, span, sound in stretches:
         rows.append((video, span, whisper.hear(sound)))
         on_progress(Progress(_STAGE, len(rows), len(stretches)))
     write_heard(out, rows, model)
     on_progress(
-        Progress(_STAGE, len(rows), len(rows), f"saved the model's labels in {out}, for you to correct")
+        Progress(
+            stage=_STAGE,
+            done=len(rows),
+            total=len(rows),
+            note=f"saved the model's labels in {out}, for you to correct",
+        )
     )
     return left_out

@@ -130,7 +130,12 @@ class Whisper:
             return log_probs.cpu().numpy(), present.cpu().numpy()
 
         spec = DecoderSpec(
-            "attention", (*examples, *self._start), (), self._end, shape, config.max_target_positions
+            kind="attention",
+            before=(*examples, *self._start),
+            after=(),
+            end=self._end,
+            cache=shape,
+            max_positions=config.max_target_positions,
         )
         return TextModel(spec, (), step)
 
