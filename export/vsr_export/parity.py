@@ -1,5 +1,6 @@
 """Holds an exported graph to the PyTorch network that it came from."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
             ("with a prompt", graphs.encode(crops, prompt), prompted),
             ("padded to a greater length", graphs.encode(padded, prompt, length), prompted),
         ):
-            difference = float(np.abs(_from_graphs(encoding, text) - expected).max())
+            difference = _difference(_from_graphs(encoding, text), expected)
             if not difference <= TOLERANCE:
                 raise ExportError(
                     f"{backbone.folder}: at {length} frames, {case}, the graph differs from PyTorch by "
@@ -60,24 +61,39 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
     return worst
 
 
-def _from_graphs(encoding: Encoding, text: list[int]) -> Floats:
+@dataclass(frozen=True)
+class _Outputs:
+    log_probs: Floats
+    features: Floats
+
+
+def _difference(found: _Outputs, expected: _Outputs) -> float:
+    """Features are not normalised, so their rounding error grows with their size."""
+    scale = max(1.0, float(np.abs(expected.features).max()))
+    errors = (found.log_probs - expected.log_probs, (found.features - expected.features) / scale)
+    return float(np.max([np.abs(error).max() for error in errors]))
+
+
+def _from_graphs(encoding: Encoding, text: list[int]) -> _Outputs:
     """The encoder's outputs, then the decoder's for each token, read beside a rival text."""
-    parts = [one for one in (encoding.log_probs, encoding.features, encoding.speech) if one is not None]
+    parts = [one for one in (encoding.log_probs, encoding.speech) if one is not None]
     if encoding.text_model is not None:
         cache = KvCache(encoding.text_model)
         parts.append(cache.log_probs[0])
         for token in text:
             cache.extend([len(cache.log_probs) - 1] * 2, [0, token])
             parts.append(cache.log_probs[1])
-    return np.concatenate([part.ravel() for part in parts])
+    assert encoding.features is not None
+    return _Outputs(np.concatenate([part.ravel() for part in parts]), encoding.features)
 
 
 @torch.no_grad()
-def _in_pytorch(network: LipReader, crops: Pixels, hooks: Hooks, text: list[int]) -> Floats:
+def _in_pytorch(network: LipReader, crops: Pixels, hooks: Hooks, text: list[int]) -> _Outputs:
     result = network(network.view_of(torch.from_numpy(crops)[None]), torch.tensor([len(crops)]), hooks)
-    parts = [result.log_probs, *result.per_frame]
+    features, *speech = result.per_frame
+    parts = [result.log_probs, *speech]
     if result.decoder_context is not None:
         parts.append(
             result.decoder_context.logits(result.decoder_context.targets([text])).log_softmax(dim=-1)
         )
-    return torch.cat([part.flatten() for part in parts]).numpy()
+    return _Outputs(torch.cat([part.flatten() for part in parts]).numpy(), features[0].numpy())
