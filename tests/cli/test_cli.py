@@ -21,7 +21,9 @@ from helpers import (
     without_the_held_out_check,
     write_video,
 )
+from small_networks import SMALL, random_backbone
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
+from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.enrolment import run as enrolment
 from vsr_train.enrolment.tuning import TuningSettings
 
@@ -88,6 +90,27 @@ def test_crop_draws_every_frame(tmp_path):
 def test_inspect_tells_the_three_artefacts_apart(target, kind):
     assert json.loads(cli("inspect", target, "--format", "json").stdout)["kind"] == kind
     assert f"kind: {kind}" in cli("inspect", target).stdout
+
+
+@pytest.mark.parametrize(("target", "listing"), [(PROMPT, "tensors"), (FIXTURES / "v1/engine", "slots")])
+def test_inspect_lists_tensors_only_on_request_and_always_in_json(target, listing):
+    names = json.loads(cli("inspect", target, "--format", "json").stdout)[listing]
+    brief, full = cli("inspect", target).stdout, cli("inspect", target, "--tensors").stdout
+    assert names and all(f"{name}:" in full and f"{name}:" not in brief for name in names)
+    assert brief.splitlines()[-1].startswith(f"{listing}: {len(names)} ")
+
+
+def test_inspect_leads_with_a_prompts_backbone_and_how_well_it_reads():
+    top = "\n".join(cli("inspect", PROMPT).stdout.splitlines()[:8])
+    assert "backbone: grid-tiny-1" in top and "WER after" in top and "fingerprint" not in top
+
+
+def test_inspect_shows_the_format_version_that_a_file_was_written_in(tmp_path):
+    def version(target):
+        return json.loads(cli("inspect", target, "--format", "json").stdout)["format version"]
+
+    assert [version(FIXTURES / "v1" / name) for name in ("prompt.npz", "engine", "backbone")] == [1, 1, 1]
+    assert version(random_backbone(tmp_path / "new", SMALL["tiny"], Tokenizer()).folder) > 1
 
 
 @without_the_held_out_check()

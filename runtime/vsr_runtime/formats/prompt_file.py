@@ -1,6 +1,7 @@
 """One user's `.npz`: their tensors in float16, their phrases, and how the enrolment scored. No pictures."""
 
 import io
+import json
 import os
 import zipfile
 import zlib
@@ -134,6 +135,11 @@ def load_prompt(source: str | os.PathLike[str] | bytes) -> Prompt:
             raise FORMAT.damaged(name, f"{key} holds NaN or infinite values")
     templates = _templates(header, arrays, name)
     return Prompt(header, {key: arrays[key] for key in header.tensors}, name, templates)
+
+
+def stored_version(path: Path) -> int:
+    """The format version that a prompt which opens was written in."""
+    return int(json.loads(_read_arrays(_read_file(path), str(path))[_HEADER].tobytes())["version"])
 
 
 def _templates(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -> Templates | None:

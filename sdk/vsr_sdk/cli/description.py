@@ -1,5 +1,6 @@
 """The facts about a stored prompt, engine or backbone."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ from vsr_runtime.formats import manifest, prompt_file
 from vsr_runtime.formats.calibration import Calibrations
 from vsr_runtime.inference.engine import Engine
 
+TENSOR_LISTS = ("tensors", "slots")
+"""The facts that map each tensor's name to its shape."""
+
 
 def describe(target: str) -> dict[str, Any]:
-    """Opens the artefact in full, so a damaged one raises."""
+    """Opens the artefact in full, so a damaged one raises. What a user asks first comes first."""
     path = Path(target)
     if path.is_file() or path.suffix == ".npz":
         return _prompt(path)
@@ -24,12 +28,7 @@ def _prompt(path: Path) -> dict[str, Any]:
     header, enrolment = prompt.header, prompt.header.enrolment
     return {
         "kind": "prompt",
-        "format version": prompt_file.FORMAT.version,
         "backbone": header.backbone.name,
-        "fingerprint": header.backbone.fingerprint,
-        "method": header.method,
-        "bytes": path.stat().st_size,
-        "tensors": {name: tensor.shape for name, tensor in prompt.tensors.items()},
         "enrolment": {
             "clips": enrolment.clips,
             "seconds": enrolment.seconds,
@@ -41,6 +40,11 @@ def _prompt(path: Path) -> dict[str, Any]:
         "grammar": _rules(header.grammar),
         "words and sequences": len(header.habits) if header.habits else None,
         "confidence": _calibrated(header.confidence or {}) or None,
+        "method": header.method,
+        "bytes": path.stat().st_size,
+        "format version": prompt_file.stored_version(path),
+        "fingerprint": header.backbone.fingerprint,
+        "tensors": {name: tensor.shape for name, tensor in prompt.tensors.items()},
     }
 
 
@@ -49,38 +53,42 @@ def _engine(target: str) -> dict[str, Any]:
     facts = engine.manifest
     return {
         "kind": "engine",
-        "format version": manifest.FORMAT.version,
         "backbone": facts.backbone.name,
-        "fingerprint": facts.backbone.fingerprint,
         "precision": facts.precision,
-        "crop": str(facts.crop),
-        "tokens": len(facts.tokens),
-        "decoder": facts.decoder and facts.decoder.kind,
+        "grammar": _rules(facts.grammar),
         "confidence": _calibrated(facts.confidence) or "never calibrated: run `vsr-sdk calibrate`",
         "method": facts.method,
-        "slots": {slot.name: slot.shape for slot in facts.slots},
-        "grammar": _rules(facts.grammar),
         "model card": str(engine.folder / manifest.CARD_FILE),
+        "decoder": facts.decoder and facts.decoder.kind,
+        "crop": str(facts.crop),
+        "tokens": len(facts.tokens),
+        "format version": _stored_version(engine.folder / manifest.MANIFEST_FILE),
+        "fingerprint": facts.backbone.fingerprint,
+        "slots": {slot.name: slot.shape for slot in facts.slots},
     }
 
 
 def _backbone(path: Path) -> dict[str, Any]:
     extras.require("train", "Opening a backbone")
-    from vsr_train.backbones.backbone import FORMAT, load_backbone
+    from vsr_train.backbones.backbone import CONFIG_FILE, load_backbone
 
     backbone = load_backbone(path)
     return {
         "kind": "backbone",
-        "format version": FORMAT.version,
         "backbone": backbone.config.backbone.name,
-        "fingerprint": backbone.config.backbone.fingerprint,
         "parameters": sum(weight.numel() for weight in backbone.network.parameters()),
-        "crop": str(backbone.config.network.crop),
-        "tokens": len(backbone.config.tokens),
-        "decoder": backbone.network.decoder_spec and backbone.network.decoder_spec.kind,
         "grammar": _rules(backbone.config.grammar),
         "model card": str(path / manifest.CARD_FILE),
+        "decoder": backbone.network.decoder_spec and backbone.network.decoder_spec.kind,
+        "crop": str(backbone.config.network.crop),
+        "tokens": len(backbone.config.tokens),
+        "format version": _stored_version(backbone.folder / CONFIG_FILE),
+        "fingerprint": backbone.config.backbone.fingerprint,
     }
+
+
+def _stored_version(header: Path) -> int:
+    return int(json.loads(header.read_bytes())["version"])
 
 
 def _rules(grammar: str | None) -> list[str] | None:
