@@ -1,13 +1,15 @@
 """`vsr-sdk doctor` and `vsr-sdk bench`."""
 
 import json
+from itertools import count
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from helpers import cli
+from helpers import CLIP, cli
 from vsr_sdk import device
-from vsr_sdk.bench.stages import STAGES
+from vsr_sdk.bench import stages
 from vsr_sdk.cli import diagnosis
 
 
@@ -32,13 +34,22 @@ def test_the_clash_of_the_two_onnx_runtimes_is_reported_with_its_fix():
     assert not list(diagnosis.clashes({"onnxruntime-gpu": "1", "opencv-python": "4"}, True))
 
 
-def test_doctor_tries_each_backend(reader):
+def test_doctor_tries_each_backend_and_says_what_a_machine_without_a_gpu_lacks(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    monkeypatch.setattr(device, "hardware", lambda: {"processor": "Test CPU"})
     report = json.loads(cli("doctor", "--format", "json").stdout)
     findings = {one["subject"]: one for one in report["findings"]}
-    assert report["auto"] == reader.backend and findings["cpu"]["problem"] is None
-    assert all(
-        bool(findings[name]["problem"]) == bool(findings[name]["fix"]) for name in ("cuda", "tensorrt")
-    )
+    assert report["auto"] == "cpu" and findings["cpu"]["problem"] is None
+    for backend in ("cuda", "tensorrt"):
+        assert findings[backend]["problem"] and "needs an NVIDIA GPU" in findings[backend]["fix"]
+
+
+def test_a_read_that_takes_a_tenth_of_the_clips_length_has_a_real_time_factor_of_a_tenth(monkeypatch):
+    ticks = count(step=0.3)
+    monkeypatch.setattr(stages, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    (length,) = stages.measure("grid-tiny-1", "cpu", None, [str(CLIP)], runs=1)["lengths"]
+    assert (length["seconds"], length["stages"]["end to end"]["p50"]) == (3, 300)
+    assert length["real-time factor"] == pytest.approx(0.1)
 
 
 def test_bench_writes_a_table_json_and_a_plot(tmp_path):
@@ -47,8 +58,11 @@ def test_bench_writes_a_table_json_and_a_plot(tmp_path):
     report = json.loads((out / "bench.json").read_text())
     (result,) = report["results"]
     (length,) = result["lengths"]
-    assert list(length["stages"]) == list(STAGES) and all(stage in table for stage in STAGES)
+    assert list(length["stages"]) == ["decode", "track", "crop", "network", "search", "end to end"]
+    rows = {line[:16].strip(): line[16:].split() for line in table.splitlines()}
+    for stage, times in length["stages"].items():
+        assert list(map(float, rows[stage])) == pytest.approx(list(times.values()), abs=0.06)
     assert all(0 < one["p50"] <= one["p95"] <= one["p99"] for one in length["stages"].values())
-    assert length["real-time factor"] == pytest.approx(length["stages"]["end to end"]["p50"] / 1000)
+    assert length["seconds"] == 1 and "x real time" in table
     assert report["hardware"]["processor"] in table and "onnxruntime" in table
     assert len(ElementTree.parse(out / "bench.svg").getroot()) > 10

@@ -68,7 +68,7 @@ def test_stored_decoder_networks_compute_what_they_did(kind):
     assert KvCache(decoder_context.text_model()).log_probs == pytest.approx(expected["in_pytorch"], abs=2e-3)
 
 
-def test_a_stored_prompts_phrases_habits_and_calibration_open_whole():
+def test_a_stored_prompts_phrases_ngrams_and_calibration_open_whole():
     header = load_prompt(V1 / "phrases.npz").header
     assert header.habits["call the nurse"] == 2 and header.confidence["own phrases"].clips == 2
     assert Recognizer(prompt=V1 / "phrases.npz").read(V1 / "drawn.mp4").text == "Call the nurse"

@@ -113,7 +113,7 @@ def cover(frames):
         (lambda frames: frames // 16, "dark"),
     ],
 )
-def test_an_unreadable_mouth_is_named_and_never_guessed_at(reader, frames, spoil, cause):
+def test_an_unreadable_mouth_is_named_and_never_decoded(reader, frames, spoil, cause):
     with pytest.raises((UnreadableMouthError, NoFaceError), match=cause):
         reader.read(spoil(frames[PART].copy()))
 

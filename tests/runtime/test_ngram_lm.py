@@ -34,7 +34,7 @@ def test_the_search_adds_each_words_score_once_however_it_is_spelled(rule, said,
     for words in rule[1]:
         marked, tokens = ("<", *words), LETTERS.encode(words)
         bonus = sum(
-            space.habits.score(marked[: index + 1][-2:], word, len(choices), whole=True)
+            space.lm.score(marked[: index + 1][-2:], word, len(choices), whole=True)
             for index, (word, choices) in enumerate(zip(words, grammar.choices(words), strict=True))
         )
         assert found.get(tuple(tokens), -np.inf) == pytest.approx(
@@ -43,22 +43,22 @@ def test_the_search_adds_each_words_score_once_however_it_is_spelled(rule, said,
 
 
 @given(SENTENCES, st.sampled_from([("<",), ("a",), ("<", "b"), ("a", "ab")]))
-def test_habits_only_move_probability_between_choices_and_leave_each_a_fifth(said, history):
-    habits = NgramLm(count_sequences(said), None)
-    ratios = [math.exp(habits.score(history, word, 4, whole=True)) for word in ("a", "b", "ab", "never")]
+def test_the_lm_only_moves_probability_between_choices_and_leaves_each_a_fifth(said, history):
+    lm = NgramLm(count_sequences(said), None)
+    ratios = [math.exp(lm.score(history, word, 4, whole=True)) for word in ("a", "b", "ab", "never")]
     assert sum(ratios) == pytest.approx(4) and min(ratios) > 0.2
 
 
-def test_a_habit_settles_a_doubt_and_yields_to_clear_lips():
+def test_shallow_fusion_settles_a_near_tie_and_yields_to_clear_lips():
     plain = decoder_for("ctc", LETTERS, Grammar("(go|stop) (a|b)"))
     with_lm = plain.with_lm(count_sequences([("go", "a")] * 9 + [("stop", "b")] * 9))
-    doubtful = torn_between("..Go..A..", "..Go..B..")
-    assert (plain.decode(doubtful).text, with_lm.decode(doubtful).text) == ("go b", "go a")
+    ambiguous = torn_between("..Go..A..", "..Go..B..")
+    assert (plain.decode(ambiguous).text, with_lm.decode(ambiguous).text) == ("go b", "go a")
     assert with_lm.decode(spikes("..Go..B..")).text == "go b"
 
 
-def test_without_a_grammar_the_users_own_word_beats_its_look_alike():
-    plain, doubtful = decoder_for("ctc", LETTERS, None), torn_between(".Hi.Maya.", ".Hi.Baya.", 0.1)
+def test_without_a_grammar_the_users_own_word_beats_its_homophene():
+    plain, ambiguous = decoder_for("ctc", LETTERS, None), torn_between(".Hi.Maya.", ".Hi.Baya.", 0.1)
     with_lm = plain.with_lm(count_sequences([("thanks", "maya")]))
-    assert (plain.decode(doubtful).text, with_lm.decode(doubtful).text) == ("hi baya", "hi maya")
+    assert (plain.decode(ambiguous).text, with_lm.decode(ambiguous).text) == ("hi baya", "hi maya")
     assert with_lm.decode(spikes(".Hi.Tom.")).text == "hi tom"

@@ -8,9 +8,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import av
+import cv2
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from vsr_runtime.vision.video import read_video
 from vsr_sdk.cli.commands.demo import DEMO_CLIPS
 from vsr_sdk.cli.main import main
 
@@ -53,6 +56,21 @@ def write_video(path, frames, fps=25, rotation=0, aspect=None, options=None):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame.copy(), format="rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def retake(source, path, seed):
+    """The same words filmed again: at another, uneven pace, from another place, in other light and noise."""
+    rng, frames = np.random.default_rng(seed), np.stack(list(read_video(source)))
+    times = np.linspace(0, 1, round(len(frames) * rng.uniform(0.85, 1.15)))
+    times += rng.uniform(-0.03, 0.03) * np.sin(2 * np.pi * times)
+    paced = frames[np.round(times * (len(frames) - 1)).astype(int)]
+    height, width = frames.shape[1:3]
+    move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-5, 5), rng.uniform(0.9, 1.05))
+    move[:, 2] += rng.uniform(-8, 8, 2)
+    gain, noise = rng.uniform(0.8, 1.1), rng.normal(0, 2, (7, *frames.shape[1:])).astype(np.float32)
+    moved = (cv2.warpAffine(frame, move, (width, height), borderMode=cv2.BORDER_REPLICATE) for frame in paced)
+    lit = (frame * np.float32(gain) + noise[index % 7] for index, frame in enumerate(moved))
+    return write_video(path, [frame.clip(0, 255).astype(np.uint8) for frame in lit])
 
 
 @contextmanager

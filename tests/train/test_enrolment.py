@@ -1,11 +1,20 @@
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise, product
 
 import numpy as np
 import pytest
 import torch
 
-from helpers import ENROLL, FIXTURES, TEST, labelled_folder, rows_of, without_the_held_out_check, write_video
+from helpers import (
+    ENROLL,
+    FIXTURES,
+    TEST,
+    labelled_folder,
+    retake,
+    rows_of,
+    without_the_held_out_check,
+    write_video,
+)
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
@@ -155,8 +164,8 @@ def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes,
     tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=5), 0)
     tune, base = tuner.tune, base_reading(target.backbone.network)
     monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
-    rival = [lambda take: (events.append({take}), base(take))[1]]
-    tune_and_check(tuner, enroll_takes[:10], Language(target.backbone.grammar), rival, lambda _: None)
+    baseline = [lambda take: (events.append({take}), base(take))[1]]
+    tune_and_check(tuner, enroll_takes[:10], Language(target.backbone.grammar), baseline, lambda _: None)
     assert (len(events[0]), len(events[1] | events[2]), events[0] & (events[1] | events[2])) == (8, 2, set())
 
 
@@ -257,12 +266,12 @@ def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
     tokenizer, takes = backbone.tokenizer, [take for take in enroll_takes if take.words[0] in ("bin", "set")]
     spans = 10 + 8.0 * (np.arange(6)[:, None] + [0, 1])
     batch = Batch(
-        torch.zeros(1, 70),
-        torch.tensor([70]),
-        [takes[0].words],
-        [spans],
-        [""],
-        torch.zeros(1, 70, dtype=torch.bool),
+        views=torch.zeros(1, 70),
+        lengths=torch.tensor([70]),
+        words=[takes[0].words],
+        spans=[spans],
+        speakers=[""],
+        babble=torch.zeros(1, 70, dtype=torch.bool),
     )
     logits = torch.zeros(1, 70, len(tokenizer), requires_grad=True)
     missing = MissingWords(takes, backbone.grammar, tokenizer, [0])
@@ -272,18 +281,17 @@ def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
     assert push["s"] > 0.05 and abs(push["l"]) < 1e-4 and abs(push["p"]) < 1e-4
 
 
-def test_texts_outside_the_grammar_become_the_prompts_phrases(tmp_path, reader):
-    names = {"01.mp4": "Lights on!", "02.mp4": "Call the nurse"}
+def test_texts_outside_the_grammar_become_phrases_that_are_read_in_new_takes(tmp_path, reader):
+    names, seeds = {"01.mp4": "Lights on!", "02.mp4": "Call the nurse"}, count()
     folder = tmp_path / "clips"
     folder.mkdir()
-    for name, text in names.items():
-        for copy in "abc":
-            (folder / f"{copy}{name}").write_bytes((TEST / name).read_bytes())
-            (folder / f"{copy}{name}").with_suffix(".txt").write_text(text)
+    for (name, text), take in product(names.items(), "abc"):
+        retake(TEST / name, folder / f"{take}{name}", next(seeds)).with_suffix(".txt").write_text(text)
     report = quick(folder, tmp_path / "prompt.npz")
     assert report.phrases == ("Call the nurse", "Lights on!") and not report.left_out
-    assert [reader.with_prompt(report.path).read(TEST / name).text for name in names] == list(names.values())
-    assert not reader.with_prompt(report.path).read(TEST / "01.mp4").calibrated
+    personal = reader.with_prompt(report.path)
+    results = [personal.read(retake(TEST / name, tmp_path / name, next(seeds))) for name in names]
+    assert [result.text for result in results] == list(names.values()) and not results[0].calibrated
 
 
 def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):

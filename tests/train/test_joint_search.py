@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctc_reference import ctc_log_probs
+from ctc_reference import ctc_log_probs, noise
 from random_grammars import RULES
 from small_networks import SMALL, random_network
 from vsr_runtime.decoding import joint_search as search
@@ -15,9 +15,17 @@ from vsr_runtime.decoding.token_graph import TokenGraph
 from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_train.training.losses import text_losses
 
 TOKENS = Tokenizer(["<blank>", "a", "b", "▁a", "▁b", "<eos>"])
 NETWORK = random_network(SMALL["conformer"], len(TOKENS))
+
+
+@given(st.lists(st.lists(st.integers(1, 3), max_size=5), min_size=1, max_size=3), st.integers(1, 8))
+def test_the_training_loss_is_ctc_as_the_searches_compute_it(texts, frames):
+    log_probs, lengths = noise(frames, frames), torch.full((len(texts),), frames)
+    losses = text_losses("ctc", torch.from_numpy(log_probs).expand(len(texts), -1, -1), lengths, texts)
+    assert -losses.numpy() == pytest.approx(ctc_log_probs(log_probs, texts), abs=1e-3)
 
 
 def seen(frames, seed):

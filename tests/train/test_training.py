@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from ctc_reference import ctc_log_probs
 from helpers import ENROLL, GRID_GRAMMAR, cli, labelled_folder, rows_of, without_the_held_out_check
 from small_networks import SMALL, random_backbone, random_network
 from vsr_runtime.text.tokenizer import Tokenizer
@@ -18,14 +19,16 @@ from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data import footage
 from vsr_train.data.batches import AugmentationConfig, Batches
 from vsr_train.data.corpus import Corpus
-from vsr_train.data.splicing import Splicer
+from vsr_train.data.splicing import Splicer, join, with_silence
 from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import TuningSettings
-from vsr_train.recipes.presets import TrainingSettings, preset_of
-from vsr_train.training.objective import Objective
+from vsr_train.recipes.grid import places
+from vsr_train.recipes.presets import preset_of
+from vsr_train.training.objective import objective_for
 from vsr_train.training.optimiser import Optimiser
 from vsr_train.training.run import TrainingJob, train_backbone
+from vsr_train.training.settings import TrainingSettings
 
 ROWS = rows_of(ENROLL)[:6]
 
@@ -149,16 +152,34 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
         tmp_path / "me.npz",
     )
     base = Recognizer(tmp_path / "engine", phrases=pair.values(), reject=False)
-    lips = extract_lips(ENROLL / rows[0][0], base.crop_spec)
-    assert lips.crops.shape[1:] == SMALL[family].crop.shape
-    assert base.log_probs(lips).shape == (75 if family == "grid" else 1, len(base.tokens))
-    personal = base.with_prompt(report.path)
-    assert personal.read(lips).text in pair.values()
-    assert np.abs(personal.log_probs(lips) - base.log_probs(lips)).max() > 0.01
+    personal, tuned = (
+        base.with_prompt(report.path),
+        find_target(engine=tmp_path / "engine", resume=report.path),
+    )
+    network, texts = tuned.backbone.network, list(pair.values())
+    tokens = [tuned.backbone.tokenizer.encode(text.split()) for text in texts]
+
+    def scores(reader, lips):
+        log_probs = reader.log_probs(lips)
+        assert log_probs.shape == (75 if family == "grid" else 1, len(reader.tokens))
+        return ctc_log_probs(log_probs, tokens) if family == "grid" else log_probs[0, np.ravel(tokens)]
+
+    gain = 0
+    for said, name in enumerate(pair):
+        lips = extract_lips(ENROLL / name, base.crop_spec)
+        assert lips.crops.shape[1:] == SMALL[family].crop.shape
+        assert base.read(lips).text == texts[scores(base, lips).argmax()]
+        views = network.view_of(torch.from_numpy(lips.crops)[None])
+        in_torch = tuned.recipe.run(network, tuned.earlier_values, views, torch.tensor([75])).log_probs[0]
+        assert personal.log_probs(lips) == pytest.approx(in_torch.numpy(), abs=2e-3)
+        gain += scores(personal, lips)[said] - scores(base, lips)[said]
+    assert gain > 0.01
 
 
 def test_a_step_that_overflows_in_float16_is_passed_over():
-    objective = Objective(random_network(SMALL["tiny"]).requires_grad_(), Tokenizer())
+    objective = objective_for(
+        random_network(SMALL["tiny"]).requires_grad_(), Tokenizer(), [], TrainingSettings()
+    )
     before = [weight.clone() for weight in objective.parameters()]
     optimiser, scaler = Optimiser(objective, TrainingSettings()), torch.GradScaler("cpu")
     scaler.scale(sum(weight.sum() for weight in objective.parameters()) * torch.inf).backward()
@@ -167,7 +188,7 @@ def test_a_step_that_overflows_in_float16_is_passed_over():
 
 
 def test_batches_can_be_sent_to_loader_processes(enroll_takes):
-    batches = Batches(timed(enroll_takes[:3]), SMALL["tiny"], Tokenizer(), AugmentationConfig(2), 0)
+    batches = Batches(timed(enroll_takes[:3]), SMALL["tiny"], Tokenizer(), AugmentationConfig(2), 0, places)
     assert torch.equal(pickle.loads(pickle.dumps(batches))[5].views, batches[5].views)
 
 
@@ -185,7 +206,8 @@ def timed(takes):
 
 def test_splicing_makes_word_pairs_that_nobody_said_from_each_words_own_frames(enroll_takes):
     takes, rng = timed(enroll_takes[:2]), np.random.default_rng(0)
-    spliced = [Splicer(takes).splice(takes[0], rng) for _ in range(40)]
+    sentences = [Splicer(takes, places).sentence(takes[0], rng) for _ in range(40)]
+    spliced = [join(with_silence(words, words[0], words[-1])) for words in sentences]
     assert len({take.words[4:] for take in spliced}) == 4
     for take in spliced:
         source = next(one for one in takes if one.words[4] == take.words[4])

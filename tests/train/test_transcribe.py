@@ -87,7 +87,7 @@ def label(tmp_path, monkeypatch):
     return run
 
 
-def test_heard_labels_are_saved_as_the_models_and_doubtful_ones_wait_for_the_user(tmp_path, label):
+def test_heard_labels_are_saved_as_the_models_and_uncertain_ones_wait_for_the_user(tmp_path, label):
     recording(tmp_path / "=talk.mkv", [(1, 2), (4, 5)], 6)
     recording(tmp_path / "own.mkv", [(1, 2)], 3)
     (tmp_path / "own.txt").write_text("my own label")
@@ -130,7 +130,7 @@ def test_a_folder_that_is_no_whisper_model_is_refused(tmp_path):
 
 
 @needs_real_video
-def test_whisper_hears_real_speech_within_the_grammar_and_doubts_the_rest():
+def test_whisper_hears_real_speech_within_the_grammar_and_flags_the_rest():
     try:
         whisper = Whisper("openai/whisper-base", Grammar(GRID_GRAMMAR))
     except LabelError as error:
@@ -144,8 +144,8 @@ def test_whisper_hears_real_speech_within_the_grammar_and_doubts_the_rest():
 
 
 @pytest.mark.parametrize(
-    ("written", "doubted"), [("In 1998.", True), ("Ask Dr. Lee", True), ("Take 2.", False)]
+    ("written", "flagged"), [("In 1998.", True), ("Ask Dr. Lee", True), ("Take 2.", False)]
 )
-def test_what_can_be_said_in_several_ways_is_left_for_the_user_to_write(written, doubted):
+def test_what_can_be_said_in_several_ways_is_left_for_the_user_to_write(written, flagged):
     whisper = SimpleNamespace(_tokenizer=SimpleNamespace(written=lambda _: written))
-    assert bool(Whisper._judged(whisper, ScoredTokens((1,), -0.1)).doubt) == doubted
+    assert bool(Whisper._judged(whisper, ScoredTokens((1,), -0.1)).doubt) == flagged

@@ -24,16 +24,16 @@ def test_a_text_counts_the_same_however_it_was_saved(tmp_path):
             read_user_text(tmp_path / "bad.txt", LETTERS)
 
 
-def test_only_a_script_with_real_habits_gives_any(enroll_takes):
+def test_only_a_script_that_repeats_its_sentences_gives_ngrams(enroll_takes):
     grammar, rng = Grammar(GRID_GRAMMAR), np.random.default_rng(0)
 
-    def habits(sentences):
+    def ngrams(sentences):
         return script_ngrams([replace(enroll_takes[0], words=words) for words in sentences], grammar, LETTERS)
 
     varied = [grammar.sample(rng) for _ in range(30)]
-    assert not habits(varied)
-    assert not habits([("bin", "blue", *words[2:]) for words in varied])
-    assert habits(varied[:6] * 5)
+    assert not ngrams(varied)
+    assert not ngrams([("bin", "blue", *words[2:]) for words in varied])
+    assert ngrams(varied[:6] * 5)
 
 
 @without_the_held_out_check()
