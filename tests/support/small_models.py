@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 import sentencepiece
 import torch
 from tokenizers import ByteLevelBPETokenizer
@@ -51,6 +52,7 @@ def small_checkpoint(layout="new", tokens=60):
 
 
 def language_model_folder(folder, family="llama"):
+    pytest.importorskip("transformers", reason="the llm extra needs Python 3.11")
     from transformers import AutoConfig, AutoModelForCausalLM
 
     tokenizer = ByteLevelBPETokenizer()
