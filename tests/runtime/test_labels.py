@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vsr_runtime.text.labels import read_labels
+from vsr_runtime.text.sidecar import said_in
 from vsr_runtime.text.table import read_table
 from vsr_sdk import LabelError
 
@@ -44,6 +45,8 @@ def test_labels_as_people_save_them_read_as_clean_ones(tmp_path, files):
     ("content", "cause"),
     [
         ("a.mp4,bin blue\n", "no header row"),
+        ("Clips\nfile_name;words\na.mp4;bin\n", "line 2: the column 'text' is missing.*'file_name', 'words'"),
+        ("name,text\na.mp4,bin\n", "the column 'file_name' is missing"),
         ("file_name,text\na.mp4,bin\n".encode("utf-16"), "not UTF-8"),
         ("file_name,text\nZoë b.MOV,lay\n".encode("cp1252"), "not UTF-8"),
         ("file_name,sentence,label\na.mp4,x,y\n", "could each be the text"),
@@ -95,3 +98,55 @@ def test_any_text_is_read_or_gets_a_label_error(tmp_path_factory, text, name):
         assert all(row.cells.keys() == {"a", "b"} for row in read_table(path, {"a": (), "b": ()}))
     except LabelError as error:
         assert name in str(error)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Text:  BIN BLUE\nConf:  4\n",
+        "Text:  BIN BLUE\n",
+        "Text:  BIN {NS} BLUE\r\nConf:  2\r\n\r\nWORD\tSTART\tEND\tASDSCORE\r\nBIN\t0.1\t0.3\t5.1\r\n",
+        "[00:00.000 --> 00:02.000]  bin\n[00:02.000 --> 00:03.000]  blue",
+        "[0.00s -> 1.50s] bin blue",
+        "1\n00:00:00,000 --> 00:00:01,000\nbin\n\n2\n00:00:01,000 --> 00:00:02,000\nblue\n",
+        "WEBVTT\n\n00:00.000 --> 00:01.000 align:start\nbin blue\n",
+        "0:00\nbin\n0:02\nblue\n",
+        "00:00:01 - 00:00:03: bin blue",
+        "(00:01) bin blue",
+        "0.500000\t1.250000\tbin blue\n",
+        "0 46797 Bin blue.\n",
+        "0 23750 sil\n23750 29500 bin\n29500 34000 blue\n34000 74500 sil\n",
+    ],
+)
+def test_fields_and_times_in_a_txt_are_not_taken_for_speech(tmp_path, text):
+    assert labels_in(folder_with(tmp_path, {"a.txt": text, "Zoë b.txt": "lay two"})) == (CLEAN, [])
+
+
+@pytest.mark.parametrize("text", ["7:05 is fine", "1 2 3", "2", "3.5 litres", "Text: call me", "(2) go"])
+def test_what_only_looks_like_a_time_or_a_field_is_speech(text):
+    assert said_in(text) == text
+
+
+def test_a_txt_of_fields_without_a_text_is_named(tmp_path):
+    _, left_out = labels_in(
+        folder_with(tmp_path, {"a.txt": "Channel: One\nDuration: 0.4", "Zoë b.txt": "lay"})
+    )
+    assert "a.mp4: its .txt has fields such as 'Channel', but no `Text:`" in left_out[0]
+
+
+@given(
+    st.lists(st.tuples(st.floats(0, 59), st.sampled_from(["bin blue", "2 red", "at 7:05"])), max_size=4),
+    st.sampled_from(
+        ["[00:{0:06.3f} --> 00:{0:06.3f}] ", "{0:.2f}\t{0:.2f}\t", "9\n00:00:{0:06.3f} --> 1:00:00\n"]
+    ),
+)
+def test_any_timed_lines_give_their_words(cues, times):
+    written = "\n".join(times.format(start) + said for start, said in cues)
+    assert said_in(written).split() == " ".join(said for _, said in cues).split()
+
+
+def test_a_label_with_a_number_that_has_several_readings_is_named(tmp_path):
+    clips, _ = read_labels(folder_with(tmp_path, {"a.txt": "Room 101", "Zoë b.txt": "F2, the 21st of 99"}))
+    notes = {clip.path.name: clip.ambiguity for clip in clips}
+    assert "a.mp4: 'Room 101' is taken as 'room one hundred and one'" in notes["a.mp4"]
+    assert notes["Zoë b.MOV"] is None

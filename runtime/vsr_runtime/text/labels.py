@@ -7,6 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from vsr_runtime.errors import LabelError, VsrError
 from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.text.numbers import has_several_readings
+from vsr_runtime.text.sidecar import ALIGN_PAUSES, said_in
 from vsr_runtime.text.table import Row, read_table
 from vsr_runtime.text.text_file import read_text
 
@@ -22,7 +24,6 @@ _COLUMNS = {
 }
 LABEL_FILES = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
 _ALIGN_TICKS_PER_SECOND = 25_000
-_ALIGN_PAUSES = ("sil", "sp")
 MAX_LABEL_CHARACTERS = 2000
 
 
@@ -41,6 +42,16 @@ class LabelledClip:
     def name(self) -> str:
         return (
             str(self.path) if self.span is None else f"{self.path} ({self.span[0]:g} to {self.span[1]:g} s)"
+        )
+
+    @property
+    def ambiguity(self) -> str | None:
+        """What to tell the user, if the label has a number that people say in several ways."""
+        if not any(map(has_several_readings, self.text.split())):
+            return None
+        return (
+            f"{self.name}: {self.text!r} is taken as {' '.join(self.words)!r}. "
+            "If it was said another way, write its numbers in words."
         )
 
     def left_out(self, error: VsrError) -> "LeftOut":
@@ -189,7 +200,7 @@ def _from_rows(path: Path, rows: list[Row]) -> LabelledClip:
 
 def _from_sidecar(path: Path, files: _Files) -> LabelledClip | None:
     if texts := files.called(f"{path.stem}.txt") or files.called(f"{path.name}.txt"):
-        return labelled(path, read_text(texts[0], LabelError))
+        return labelled(path, said_in(read_text(texts[0], LabelError)))
     if aligns := files.called(f"{path.stem}.align"):
         return label_from_align(path, aligns[0])
     return None
@@ -199,7 +210,7 @@ def label_from_align(path: Path, align: Path) -> LabelledClip:
     try:
         lines = [line.split() for line in read_text(align, LabelError).splitlines() if line.strip()]
         said = [
-            (word, int(start), int(end)) for start, end, word in lines if word.lower() not in _ALIGN_PAUSES
+            (word, int(start), int(end)) for start, end, word in lines if word.lower() not in ALIGN_PAUSES
         ]
     except ValueError as error:
         raise LabelError(f"{align.name} is not a GRID alignment: each line is `start end word`.") from error

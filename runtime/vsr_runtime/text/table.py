@@ -81,7 +81,7 @@ def _csv_rows(text: str, columns: Columns, optional: Sequence[str], path: Path) 
     required = [column for column in columns if column not in optional]
     file = io.StringIO(text)
     if (found := _find_header(file, columns, required)) is None:
-        raise LabelError(f"{path}: no header row was found. Start the file with `{','.join(required)}`.")
+        raise _no_header(text, columns, required, path)
     header_line, separator, header = found
     lines = text.split("\n")
     places = _only_places(_find_columns(header, columns), header, f"{path}, line {header_line}")
@@ -110,6 +110,19 @@ def _csv_rows(text: str, columns: Columns, optional: Sequence[str], path: Path) 
             line = header_line + reader.line_num + 1
     except csv.Error as error:
         raise LabelError(f"{path}, line {line}: {error}. Check the quotes.") from error
+
+
+def _no_header(text: str, columns: Columns, required: Sequence[str], path: Path) -> LabelError:
+    """A line that names some of the columns is the header, and lacks the others."""
+    partial = (_find_header(io.StringIO(text), columns, [column]) for column in required)
+    if (found := max(filter(None, partial), key=lambda found: len(found[2]), default=None)) is None:
+        return LabelError(f"{path}: no header row was found. Start the file with `{','.join(required)}`.")
+    line, _, header = found
+    missing = next(column for column in required if column not in _find_columns(header, columns))
+    return LabelError(
+        f"{path}, line {line}: the column {missing!r} is missing. The header has "
+        f"{', '.join(repr(name) for name in header if name.strip())}. Add the column, or rename one."
+    )
 
 
 def _find_header(
