@@ -11,13 +11,11 @@ from vsr_runtime.arrays import Floats, Pixels
 MIN_EYE_DISTANCE = 14
 _DARKEST_MEAN = 12
 _DIM_MEAN = 30
-# Bare mouths measure at least 0.2 and 1.6; flat covers under 0.05, and lined ones about 1.
-_WEAKEST_SEAM = 0.06
-_WEAKEST_SEAM_OVER_TEXTURE = 1.3
+# Plain covers measure under 0.03, and bare mouths over 0.07, even behind a beard at a low bit rate.
+_WEAKEST_SEAM = 0.04
 # Sample positions in half mouth widths: across from the middle, and down from the line between the lips.
-_ACROSS = np.linspace(-1.5, 1.5, 31, dtype=np.float32)
+_ACROSS = np.linspace(-1, 1, 21, dtype=np.float32)
 _DOWN = np.linspace(-0.75, 0.75, 25, dtype=np.float32)[:, None]
-_ON_LIPS, _BESIDE_LIPS = np.abs(_ACROSS) < 0.85, np.abs(_ACROSS) > 1.25
 
 
 class Problem(Enum):
@@ -48,17 +46,16 @@ def find_problem(mouth: MouthCrop) -> Problem | None:
     brightness = mouth.pixels.mean()
     if brightness < _DARKEST_MEAN:
         return Problem.TOO_DARK
-    seam, texture = seam_contrast(mouth.pixels, mouth.lips)
-    if seam < max(_WEAKEST_SEAM, _WEAKEST_SEAM_OVER_TEXTURE * texture):
+    if seam_contrast(mouth.pixels, mouth.lips) < _WEAKEST_SEAM:
         return Problem.TOO_DARK if brightness < _DIM_MEAN else Problem.COVERED
     return None
 
 
-def seam_contrast(crop: Pixels, lips: Floats) -> tuple[float, float]:
-    """How strongly lines run between the mouth's corners, and how strongly beside them.
+def seam_contrast(crop: Pixels, lips: Floats) -> float:
+    """How dark a line runs between the mouth's corners, as a share of the crop's brightness.
 
-    Lips of any colour, open or shut, show a dark line that ends at the corners. A cover shows none,
-    or, like fingers and pleats, lines that run on. Both figures are shares of the crop's brightness.
+    Lips of any colour, open or shut, show one, so its absence is strong evidence of a cover. Fingers and
+    pleats show lines too, but so do beards and coding noise: those cases are left to the verifier.
     """
     gray = (crop if crop.ndim == 2 else cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)).astype(np.float32)
     middle, half = (lips[0, 0] + lips[10, 0]) / 2, max((lips[10, 0] - lips[0, 0]) / 2, 1)
@@ -70,6 +67,5 @@ def seam_contrast(crop: Pixels, lips: Floats) -> tuple[float, float]:
     )
     smooth = cv2.blur(straightened, (5, 1))
     from_above, from_below = np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1]
-    valleys = (np.minimum(from_above, from_below) - smooth)[6:-6].max(axis=0) / (gray.mean() + 1)
-    beside = valleys[_BESIDE_LIPS].reshape(2, -1).mean(axis=1).min()
-    return float(np.sort(valleys[_ON_LIPS])[_ON_LIPS.sum() // 2]), float(beside)
+    valleys = (np.minimum(from_above, from_below) - smooth)[6:-6, 2:-2].max(axis=0)
+    return float(np.median(valleys) / (gray.mean() + 1))
