@@ -2,6 +2,7 @@ import wave
 from fractions import Fraction
 from itertools import accumulate, repeat
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -95,3 +96,23 @@ def test_endless_frames_are_refused_as_one_clip_and_too_many_at_once(reader):
         reader.log_probs(repeat(black))
     with pytest.raises(VideoError, match="limit of 4 hours"):
         reader.read([black, *[None] * 15_000], fps=1)
+
+
+def test_fps_overrides_a_wrong_header(tmp_path, frames):
+    path = write_video(tmp_path / "hurried.mp4", frames[:30], fps=60)
+    assert close(list(read_video(path, fps=25)), frames[:30])
+    assert close(list(read_video(path, span=(0.4, 0.8), fps=25)), frames[10:20])
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_thumbnail_in_front_of_the_video_is_passed_over(tmp_path, frames, marked):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        cover = container.add_stream("mjpeg", 25, width=288, height=288, pix_fmt="yuvj420p")
+        video = container.add_stream("libx264", 25, {"crf": "14"}, width=288, height=288)
+        if marked:
+            video.disposition = av.stream.Disposition.default.value
+        for stream, pictures in ((cover, frames[:1] // 2), (video, frames[:10])):
+            for picture in pictures:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            container.mux(stream.encode())
+    assert close(list(read_video(tmp_path / "a.mkv")), frames[:10])

@@ -18,6 +18,7 @@ from vsr_runtime.limits import FPS, MAX_SOURCE_FPS, too_long
 from vsr_runtime.vision.face_mesh import Face
 from vsr_runtime.vision.landmarks import faces_in
 from vsr_runtime.vision.resample import resample
+from vsr_runtime.vision.timestamps import UnitCheck, rising
 from vsr_runtime.vision.video import Span, check_resolution, read_video
 
 Color = Literal["rgb", "bgr"]
@@ -31,6 +32,7 @@ TRACK: Any = ...
 @dataclass(frozen=True)
 class FrameOptions:
     fps: float | None = None
+    """For a video file, it overrides the times that the file states."""
     timestamps: Iterable[float] | None = None
     color: Color | None = None
     """None tells the channel order from the colour of the skin."""
@@ -73,9 +75,9 @@ def frames_from(source: Any, options: FrameOptions, max_seconds: float) -> Itera
         if counted and len(source) > (max_seconds + 1) * (options.fps or FPS):
             raise too_long(max_seconds)
         return resample(timed, max_seconds)
-    if options.fps not in (None, FPS) or options.timestamps is not None or options.landmarks is not None:
-        raise VideoError("a video file carries its own times: drop fps, timestamps and landmarks.")
-    return _video_frames(read_video(Path(source), options.span, max_seconds), options.region)
+    if options.timestamps is not None or options.landmarks is not None:
+        raise VideoError("a video file carries its own times: drop timestamps and landmarks.")
+    return _video_frames(read_video(Path(source), options.span, max_seconds, options.fps), options.region)
 
 
 def timed_frames(source: Any, options: FrameOptions) -> Iterator[tuple[float, Frame]]:
@@ -94,8 +96,9 @@ def timed_frames(source: Any, options: FrameOptions) -> Iterator[tuple[float, Fr
         frames = (frame_of(image, region, copy, found) for image, found in pairs)
     if options.timestamps is None:
         return ((index / float(options.fps or FPS), frame) for index, frame in enumerate(frames))
-    clock = Clock()
-    return ((clock.check(time), frame) for frame, time in _beside(frames, options.timestamps, "timestamps"))
+    unit = UnitCheck()
+    pairs = _beside(frames, options.timestamps, "timestamps")
+    return rising((unit.seconds(time), frame) for frame, time in pairs)
 
 
 def frame_of(image: Any, region: Region | None, copy: bool, landmarks: Any = TRACK) -> Frame:

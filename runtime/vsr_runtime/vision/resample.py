@@ -5,32 +5,28 @@ from typing import Generic, TypeVar
 
 from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_SOURCE_FPS, too_long
+from vsr_runtime.vision.timestamps import HOLE_SECONDS, rising
 
 Item = TypeVar("Item")
 # Breaks ties the same way whatever rounding the container applied to its timestamps.
 _TIE_SECONDS = 1e-4
-# Joined recordings start their clock again. A smaller step back is only a frame out of order.
-_RESTART_SECONDS = 0.25
-_HOLE_SECONDS = 0.11
 
 
 class Resampler(Generic[Item]):
-    """Gives the frame nearest to each 25 fps tick. The first frame is time zero."""
+    """Gives the frame nearest to each 25 fps tick. Timestamps must rise, and the first is time zero."""
 
     def __init__(self, timestamp: float, frame: Item, max_seconds: float) -> None:
         self._origin, self._held, self._max_seconds = timestamp, frame, max_seconds
         self._held_time, self._step, self._tick, self._count = 0.0, 1 / FPS, 0, 0
 
     def push(self, timestamp: float, frame: Item) -> list[Item]:
-        if timestamp - self._origin < self._held_time - _RESTART_SECONDS:
-            self._origin = timestamp - self._held_time - self._step
         time, self._count = timestamp - self._origin, self._count + 1
         if time > self._max_seconds or self._count > self._max_seconds * MAX_SOURCE_FPS:
             raise too_long(self._max_seconds)
         if time <= self._held_time:
             return []
         # A hole stays one run of the same frame, so that it can be seen for what it is.
-        is_hole = time - self._held_time > _HOLE_SECONDS
+        is_hole = time - self._held_time > HOLE_SECONDS
         ticks = self._until((time - 0.5 / FPS if is_hole else (self._held_time + time) / 2) + _TIE_SECONDS)
         self._held, self._held_time, self._step = frame, time, time - self._held_time
         return ticks + self._until(min(time + _TIE_SECONDS, self._max_seconds - _TIE_SECONDS))
@@ -45,7 +41,7 @@ class Resampler(Generic[Item]):
 
 
 def resample(timed_frames: Iterable[tuple[float, Item]], max_seconds: float = MAX_SECONDS) -> Iterator[Item]:
-    frames = iter(timed_frames)
+    frames = rising(timed_frames)
     first = next(frames, None)
     if first is None:
         raise VideoError("there are no frames. Check the recording.")

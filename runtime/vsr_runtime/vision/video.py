@@ -15,6 +15,7 @@ from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_PIXELS, MAX_SECONDS, MAX_VIDEO_BYTES, too_long
 from vsr_runtime.vision.resample import resample
+from vsr_runtime.vision.timestamps import rising
 
 # A playlist is a "video" that names other files and URLs. No protocol is allowed, so none is followed.
 _SELF_CONTAINED = {"protocol_whitelist": "none"}
@@ -22,16 +23,26 @@ _MISSING_SECONDS_TOLERATED = 0.3
 # Streams without an index land after the point sought, and show nothing until their next key frame.
 _SEEK_MARGIN_SECONDS = 10
 Span = tuple[float, float]
+Timed = Iterator[tuple[float, av.VideoFrame]]
 
 
-def read_video(path: Path, span: Span | None = None, max_seconds: float = MAX_SECONDS) -> Iterator[Pixels]:
-    """A frame that lasts several ticks is the same array each time."""
+def read_video(
+    path: Path, span: Span | None = None, max_seconds: float = MAX_SECONDS, fps: float | None = None
+) -> Iterator[Pixels]:
+    """A frame that lasts several ticks is the same array each time. `fps` overrides the file's own times."""
     with open_media(path) as container:
         stream = video_stream(container)
-        if span is None and (stream.duration or 0) * (stream.time_base or 0) > max_seconds + 1:
+        seconds = stream.frames / fps if fps else (stream.duration or 0) * (stream.time_base or 0)
+        if span is None and seconds > max_seconds + 1:
             raise too_long(max_seconds)
         aspect = float(stream.sample_aspect_ratio or 1)
-        timed = _within(container, stream, span) if span else _timed_frames(container, stream)
+        timed = _timed_frames(container, stream)
+        if fps:
+            timed = ((first_moment(stream) + index / fps, frame) for index, (_, frame) in enumerate(timed))
+        elif span and span[0] > _SEEK_MARGIN_SECONDS and stream.start_time is not None:
+            container.seek(int((first_moment(stream) + span[0] - _SEEK_MARGIN_SECONDS) * av.time_base))
+        if span:
+            timed = _between(rising(timed), *(first_moment(stream) + moment for moment in span))
         shown, converter = None, VideoReformatter()
         for frame in resample(timed, max_seconds):
             if frame is not shown:
@@ -57,13 +68,8 @@ def first_moment(stream: av.VideoStream) -> float:
     return float((stream.start_time or 0) * (stream.time_base or 0))
 
 
-def _within(
-    container: InputContainer, stream: av.VideoStream, span: Span
-) -> Iterator[tuple[float, av.VideoFrame]]:
-    start, end = (first_moment(stream) + moment for moment in span)
-    if span[0] > _SEEK_MARGIN_SECONDS and stream.start_time is not None:
-        container.seek(int((start - _SEEK_MARGIN_SECONDS) * av.time_base))
-    timed = dropwhile(lambda one: one[0] < start - 0.5 / FPS, _timed_frames(container, stream))
+def _between(timed: Timed, start: float, end: float) -> Timed:
+    timed = dropwhile(lambda one: one[0] < start - 0.5 / FPS, timed)
     return takewhile(lambda one: one[0] < end - 0.5 / FPS, timed)
 
 
@@ -90,12 +96,10 @@ def _open(file: IO[bytes]) -> InputContainer:
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:
-    cover_art = av.stream.Disposition.attached_pic
-    streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
-    if not streams:
+    stream = cast(av.VideoStream | None, container.streams.best("video"))  # the one that a player shows
+    if stream is None or stream.disposition & av.stream.Disposition.attached_pic:
         contents = "only audio" if container.streams.audio else "no pictures"
         raise VideoError(f"the file has no video stream, {contents}. Lip reading needs the picture.")
-    stream = streams[0]
     if not stream.codec_context:
         raise VideoError("the video's codec is unknown. Save it as H.264.")
     check_resolution(stream.width, stream.height)
@@ -108,7 +112,7 @@ def check_resolution(width: int, height: int) -> None:
         raise VideoError(f"{width}x{height} is over the limit of 8192x4320 pixels. Scale the video down.")
 
 
-def _timed_frames(container: InputContainer, stream: av.VideoStream) -> Iterator[tuple[float, av.VideoFrame]]:
+def _timed_frames(container: InputContainer, stream: av.VideoStream) -> Timed:
     step = 1 / float(stream.guessed_rate or FPS)
     time, reached = -step, 0.0
     for packet in container.demux():

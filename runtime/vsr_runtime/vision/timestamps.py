@@ -1,0 +1,94 @@
+"""Timestamps as cameras and files give them in, times that rise out."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import Any, Generic, TypeVar
+
+from vsr_runtime.errors import VideoError
+from vsr_runtime.limits import FPS, MAX_SECONDS
+
+Item = TypeVar("Item")
+HOLE_SECONDS = 0.11
+"""Frames further apart than this have lost some between them."""
+_SAME_MOMENT_SECONDS = 1e-4
+_MOST_DROPPED_IN_A_ROW = 30
+_LIKE_MILLISECONDS = 8
+# No clock in seconds gets here, and a float that did could not count frames.
+_LATEST_SECONDS = 1e11
+
+
+class Timeline(Generic[Item]):
+    """A jump counts only once the next frame confirms it, so one wild timestamp costs one frame.
+
+    After a jump ahead there is a hole. After a jump back, time goes on as if the clock had not been set.
+    A frame whose timestamp repeats, or is slightly out of order, is dropped.
+    """
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+        self._unconfirmed: tuple[float, Item] | None = None
+        self._offset, self._dropped = 0.0, 0
+
+    def push(self, timestamp: float, frame: Item) -> list[tuple[float, Item]]:
+        timed = []
+        if abs(timestamp) < _LATEST_SECONDS:  # false of NaN too
+            timed = self._confirmed_by(timestamp)
+            if self._last is None or abs(timestamp - self._last) > HOLE_SECONDS:
+                self._unconfirmed = timestamp, frame
+            elif timestamp > self._last + _SAME_MOMENT_SECONDS:
+                timed.append(self._accept(timestamp, frame))
+        self._dropped = 0 if timed else self._dropped + 1
+        if self._dropped > _MOST_DROPPED_IN_A_ROW:
+            raise _stuck(timestamp)
+        return timed
+
+    def finish(self) -> list[tuple[float, Item]]:
+        """A lone frame needs nothing to confirm it."""
+        if self._last is None and self._dropped > 1:
+            raise _stuck(self._unconfirmed[0] if self._unconfirmed else float("nan"))
+        return [self._accept(*self._unconfirmed)] if self._last is None and self._unconfirmed else []
+
+    def _confirmed_by(self, following: float) -> list[tuple[float, Item]]:
+        jump, self._unconfirmed = self._unconfirmed, None
+        if jump is None:
+            return []
+        otherwise = MAX_SECONDS if self._last is None else abs(following - self._last)
+        return [self._accept(*jump)] if 0 < abs(following - jump[0]) < otherwise else []
+
+    def _accept(self, timestamp: float, frame: Item) -> tuple[float, Item]:
+        if self._last is not None and timestamp < self._last:
+            self._offset += self._last - timestamp + 1 / FPS
+        self._last = timestamp
+        return timestamp + self._offset, frame
+
+
+def rising(timed_frames: Iterable[tuple[float, Item]]) -> Iterator[tuple[float, Item]]:
+    timeline: Timeline[Item] = Timeline()
+    for timestamp, frame in timed_frames:
+        yield from timeline.push(timestamp, frame)
+    yield from timeline.finish()
+
+
+class UnitCheck:
+    """Checks that a program's timestamps are numbers, and in seconds."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+        self._count, self._sparse_steps, self._in_seconds = 0, 0, False
+
+    def seconds(self, timestamp: Any) -> float:
+        if not isinstance(timestamp, Real):
+            raise VideoError(f"timestamps must be seconds, but number {self._count} is {timestamp!r}.")
+        step = 0.0 if self._last is None else float(timestamp) - self._last
+        self._last, self._count = float(timestamp), self._count + 1
+        self._in_seconds |= 0 < step < _LIKE_MILLISECONDS
+        self._sparse_steps += step >= _LIKE_MILLISECONDS
+        if self._sparse_steps > 1 and not self._in_seconds:
+            raise VideoError(f"the timestamps are {step:g} apart. Give seconds, not ms.")
+        return self._last
+
+
+def _stuck(timestamp: float) -> VideoError:
+    return VideoError(
+        f"the timestamps do not rise: they stay at {timestamp:g}. Give the frames' rate as fps."
+    )
