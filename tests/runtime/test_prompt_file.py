@@ -2,6 +2,8 @@ import io
 import json
 import subprocess
 import sys
+import tracemalloc
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -84,8 +86,64 @@ def test_an_existing_prompt_is_replaced_only_with_force(tmp_path):
 def test_a_kill_in_the_middle_of_writing_leaves_the_earlier_file_whole(tmp_path):
     (tmp_path / "alice.npz").write_bytes(OTHER.read_bytes())
     script = (
-        "import os, pathlib, sys; from vsr_runtime.prompt_file import load_prompt;"
+        "import os, pathlib, sys; from vsr_runtime.formats.prompt_file import load_prompt;"
         "os.fsync = lambda _: os._exit(9); load_prompt(sys.argv[1]).save(pathlib.Path('alice.npz'), True)"
     )
     assert subprocess.run([sys.executable, "-c", script, PROMPT], cwd=tmp_path).returncode == 9
     assert (tmp_path / "alice.npz").read_bytes() == OTHER.read_bytes()
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def packed(parts, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, content in parts.items():
+            archive.writestr(f"{name}.npy", content)
+    return buffer.getvalue()
+
+
+def understated():
+    data = bytearray(packed({"header": npy(np.zeros(20 << 20, np.uint8))}))
+    size = data.rindex(b"PK\x01\x02") + 24
+    data[size : size + 4] = (1000).to_bytes(4, "little")
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: packed({"header": npy(np.full(20 << 20, 32, np.uint8))}), "description is over the limit"),
+        (lambda: packed({"add": npy(np.zeros(10 << 20, np.float16))}), "tensors unpack to over"),
+        (lambda: packed(dict.fromkeys(range(10_001), b"")), "over 10,000 parts"),
+        (lambda: packed({"header": b"x"}, zipfile.ZIP_BZIP2), "packed in an unknown way"),
+        (understated, "corrupt"),
+    ],
+)
+def test_each_part_is_held_to_its_limit_before_memory_is_spent(make, cause):
+    data = make()
+    tracemalloc.start()
+    try:
+        with pytest.raises(PromptError, match=cause):
+            load_prompt(data)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@given(st.integers(6, 70), st.sampled_from(b"\0\n'(),-09:<[\\{}fOUV\xff"))
+def test_any_array_header_is_read_or_gets_a_prompt_error(place, byte):
+    content = bytearray(npy(np.zeros((2, 3), np.float16)))
+    content[place] = byte
+    with pytest.raises(PromptError):
+        load_prompt(packed({"header": bytes(content)}))
+
+
+def test_a_prompt_that_could_not_be_loaded_is_never_written():
+    prompt = load_prompt(OTHER)
+    with pytest.raises(PromptError, match="fewer phrases"):
+        replace(prompt, header=replace(prompt.header, phrases=("a" * (9 << 20),))).to_bytes()

@@ -2,14 +2,14 @@
 
 import io
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from vsr_runtime.errors import OutputError
+from vsr_runtime.formats.digest import sha256_of
 
 
 def check_file_target(path: Path, force: bool) -> None:
@@ -61,34 +61,51 @@ def write_folder(path: Path, files: Mapping[str, bytes | Path], own_files: set[s
 @contextmanager
 def folder_draft(path: Path, own_files: set[str], force: bool) -> Iterator[Path]:
     """An empty folder to fill, which takes the place of `path` unless the filling fails."""
-    with _draft_of(path) as draft, _draft_of(path) as replaced:
+    with _draft_of(path) as draft:
         draft.mkdir()
         yield draft
         check_folder_target(path, own_files, force)
         target = path.resolve()
         if target.exists():
-            target.rename(replaced)
-        try:
-            draft.rename(target)
-        except BaseException:
-            if replaced.exists():
-                replaced.rename(target)
-            raise
+            target.rename(_beside(target, "replaced"))
+        draft.rename(target)
 
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[Path]:
-    draft = path.resolve().with_name(f".{secrets.token_hex(6)}.partial")
+    """A target has one draft, under a lock. So any draft that a writer finds is a killed writer's."""
+    from filelock import FileLock  # slow to import, and a reader writes nothing
+
+    target = path.resolve()
+    lock = _beside(target, "lock")
     try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock):
+            try:
+                _tidy(target)
+                yield _beside(target, "draft")
+            finally:
+                _tidy(target)
+                with suppress(OSError):  # Windows lets it go only with the lock, and then removes it
+                    lock.unlink()
     except OSError as error:
         raise OutputError(f"{path}: cannot write ({error.strerror}). Choose another place.") from error
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        elif draft.exists():
-            draft.unlink()
+
+
+def _tidy(target: Path) -> None:
+    draft, replaced = _beside(target, "draft"), _beside(target, "replaced")
+    if replaced.exists() and draft.exists() and not target.exists():  # stopped between the two renames
+        replaced.rename(target)
+    for leftover in (replaced, draft):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink(missing_ok=True)
+
+
+def _beside(target: Path, role: str) -> Path:
+    """By a hash, as the target's name may already be as long as a name can be."""
+    return target.with_name(f".{sha256_of(os.fsencode(target.name))[:12]}.{role}.partial")
 
 
 def _check_parent(path: Path) -> None:

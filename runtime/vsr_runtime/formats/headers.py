@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from vsr_runtime.errors import VsrError
 from vsr_runtime.formats.digest import sha256_of
+from vsr_runtime.limits import MAX_HEADER_BYTES
 
 Header = TypeVar("Header")
 Document = dict[str, Any]
@@ -36,9 +38,28 @@ class Format(Generic[Header]):
     def dump(self, header: Any) -> bytes:
         document = {"format": f"vsr-{self.kind}", "version": self.version, **asdict(header)}
         document["checksum"] = _checksum(json.loads(json.dumps(document)))
-        return json.dumps(document, indent=1, ensure_ascii=False).encode() + b"\n"
+        data = json.dumps(document, indent=1, ensure_ascii=False).encode() + b"\n"
+        if len(data) > MAX_HEADER_BYTES:
+            raise self.error(
+                f"the {self.kind}'s description would be over the limit of {MAX_HEADER_BYTES >> 20} MB. "
+                "Give it fewer phrases or a smaller grammar."
+            )
+        return data
+
+    def read(self, path: Path, source: object) -> Header:
+        try:
+            with path.open("rb") as file:
+                return self.parse(file.read(min(path.stat().st_size, MAX_HEADER_BYTES + 1)), source)
+        except OSError as error:
+            raise self.damaged(source, f"{path.name}: {error.strerror}") from error
+
+    def check_size(self, size: int, source: object) -> None:
+        """Parsed JSON can take 25 times its size in memory."""
+        if size > MAX_HEADER_BYTES:
+            raise self.damaged(source, f"its description is over the limit of {MAX_HEADER_BYTES >> 20} MB")
 
     def parse(self, data: bytes, source: object) -> Header:
+        self.check_size(len(data), source)
         try:
             document = json.loads(data)
         except (ValueError, RecursionError) as cause:

@@ -126,7 +126,7 @@ def find_engine(engine: str | os.PathLike[str] | None) -> Path:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    return FORMAT.parse(read_engine_file(folder, MANIFEST_FILE), folder)
+    return FORMAT.read(folder / MANIFEST_FILE, folder)
 
 
 def built_in_confidence(backbone: BackboneId) -> Calibrations:

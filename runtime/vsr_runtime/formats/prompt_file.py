@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,11 +22,25 @@ from vsr_runtime.formats.headers import BackboneId, Format
 from vsr_runtime.formats.manifest import Slot
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.formats.templates import TemplateIndex, Templates
-from vsr_runtime.limits import MAX_PROMPT_BYTES
+from vsr_runtime.limits import MAX_HEADER_BYTES, MAX_PROMPT_BYTES
 
 _HEADER = "header"
 _TEMPLATE_ARRAYS = ("templates.projection", "templates.frames")
 _MAX_TENSORS = 10_000
+_MOST_SHRINKAGE = 4
+_ZIP_ENTRY = b"PK\x01\x02"
+_NPY_PREFIX_BYTES = 128
+_CORRUPTION = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(
+        ValueError,
+        TypeError,
+        OverflowError,
+        MemoryError,
+        SyntaxError,
+        TokenError,
+    ),  # from an array's own header
+)
 
 
 @dataclass(frozen=True)
@@ -169,25 +184,32 @@ def _read_arrays(data: bytes, name: str) -> dict[str, np.ndarray]:
     if not data.startswith(b"PK"):
         cause = "the file is empty" if not data else "this is not a vsr-sdk prompt"
         raise PromptError(f"{name}: {cause}. Make a prompt with `vsr-sdk enroll`.")
+    if data.count(_ZIP_ENTRY) > _MAX_TENSORS:  # opening the archive would list them all
+        raise FORMAT.damaged(name, f"it has over {_MAX_TENSORS:,} parts")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = archive.infolist()
-            if len(members) > _MAX_TENSORS or sum(member.file_size for member in members) > MAX_PROMPT_BYTES:
-                raise _too_large(name)
-            return {
-                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member))
-                for member in members
-            }
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        MemoryError,
-    ) as error:
+            _check_sizes(archive.infolist(), len(data), name)
+            # With a size, `read` unpacks no more than the archive has promised.
+            parts = {one.filename: archive.open(one).read(one.file_size) for one in archive.infolist()}
+        return {
+            part.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(content))
+            for part, content in parts.items()
+        }
+    except _CORRUPTION as error:
         raise FORMAT.damaged(name, "it is truncated or corrupt") from error
+
+
+def _check_sizes(members: Sequence[zipfile.ZipInfo], file_bytes: int, name: str) -> None:
+    """Memory stays in proportion to the file: only the header is text, and tensors barely shrink."""
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise FORMAT.damaged(name, "it is packed in an unknown way")
+    header = sum(member.file_size for member in members if member.filename == f"{_HEADER}.npy")
+    tensors = sum(member.file_size for member in members) - header
+    FORMAT.check_size(header - _NPY_PREFIX_BYTES, name)
+    if tensors > MAX_PROMPT_BYTES:
+        raise _too_large(name)
+    if tensors > max(_MOST_SHRINKAGE * file_bytes, MAX_HEADER_BYTES):
+        raise FORMAT.damaged(name, f"its tensors unpack to over {_MOST_SHRINKAGE} times the file's size")
 
 
 def _too_large(name: str) -> PromptError:

@@ -108,7 +108,7 @@ def load_backbone(backbone: str | os.PathLike[str] | None = None) -> Backbone:
     """The network comes frozen, in evaluation mode."""
     folder = _find(DEFAULT_MODEL if backbone is None else backbone)
     try:
-        config = FORMAT.parse((folder / CONFIG_FILE).read_bytes(), folder)
+        config = FORMAT.read(folder / CONFIG_FILE, folder)
         weights = safetensors.torch.load((folder / WEIGHTS_FILE).read_bytes())
         card = (folder / CARD_FILE).read_text(encoding="utf-8")
         subwords = (folder / SUBWORDS_FILE).read_bytes() if (folder / SUBWORDS_FILE).exists() else None
