@@ -4,3 +4,5 @@ import os
 
 # ONNX Runtime contacts Microsoft from its import alone, unless this is set first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# With these, Windows can take minutes to open a webcam. OpenCV reads the setting as it is imported.
+os.environ.setdefault("OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0")

@@ -1,3 +1,3 @@
-from vsr_sdk.cli.main import main
+from vsr_sdk.cli.main import run
 
-main(prog_name="vsr-sdk")
+run()

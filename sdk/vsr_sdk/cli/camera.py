@@ -2,10 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from queue import Empty, Queue
 
 import cv2
 import numpy as np
@@ -18,64 +17,63 @@ from vsr_runtime.vision.video import read_video
 Timed = tuple[np.ndarray, float]
 _MOST_WAITING = 45
 _PATIENCE_SECONDS = 15
+_WAKING_SECONDS = 120
+_RETRY_SECONDS = 0.05
 
 
-def frames_of(camera: str) -> Iterator[Timed]:
-    """`camera` is a number, a device such as /dev/video2, or a video file to play at its own pace."""
-    if camera.isdecimal() or Path(camera).is_char_device():
-        return _buffered(_filmed(int(camera) if camera.isdecimal() else camera))
-    return _played(Path(camera))
+def frames_of(camera: str, fps: float | None = None) -> Iterator[Timed]:
+    """`camera` is a number, a device such as /dev/video2, or a video file to play at its own pace or `fps`.
+
+    Call it on the main thread: only from there does macOS ask for permission to use the camera.
+    """
+    if not (camera.isdecimal() or Path(camera).is_char_device()):
+        return _played(Path(camera), fps)
+    capture = cv2.VideoCapture(int(camera) if camera.isdecimal() else camera)
+    if not capture.isOpened():
+        raise VideoError(
+            f"camera {camera} cannot be opened. Check that it is plugged in, that no other program has "
+            "it, and that this terminal may use it. Or choose another with --camera."
+        )
+    capture.set(cv2.CAP_PROP_FPS, fps or 30)
+    return _filmed(capture, camera)
 
 
-def _filmed(device: int | str) -> Iterator[Timed]:
-    capture = cv2.VideoCapture(device)
-    try:
-        if not capture.isOpened():
-            raise VideoError(
-                f"camera {device} cannot be opened. Check that it is plugged in, that no other program has "
-                "it, and that this terminal may use it. Or choose another with --camera."
-            )
-        capture.set(cv2.CAP_PROP_FPS, 30)
-        start, last = time.perf_counter(), -1.0
-        while (frame := capture.read()[1]) is not None:
-            last = max(time.perf_counter() - start, last + 1e-3)
-            yield frame, last
-        raise VideoError(f"camera {device} stopped giving frames. Check its cable.")
-    finally:
-        capture.release()
-
-
-def _played(video: Path) -> Iterator[Timed]:
+def _played(video: Path, fps: float | None) -> Iterator[Timed]:
     start = time.perf_counter()
     with naming(video):
-        for tick, frame in enumerate(read_video(video, max_seconds=MAX_VIDEO_SECONDS)):
+        for tick, frame in enumerate(read_video(video, max_seconds=MAX_VIDEO_SECONDS, fps=fps)):
             time.sleep(max(start + tick / FPS - time.perf_counter(), 0))
             yield frame, tick / FPS
 
 
-def _buffered(frames: Iterator[Timed]) -> Iterator[Timed]:
+def _filmed(capture: cv2.VideoCapture, camera: str) -> Iterator[Timed]:
     """A thread of its own takes each frame as it comes, so that its time is true."""
-    waiting: Queue[Timed | Exception] = Queue()
-    done = threading.Event()
+    waiting: deque[Timed] = deque(maxlen=_MOST_WAITING)
+    done, start = threading.Event(), time.perf_counter()
 
     def take() -> None:
         try:
             while not done.is_set():
-                waiting.put(next(frames))
-                if waiting.qsize() > _MOST_WAITING:
-                    with suppress(Empty):
-                        waiting.get_nowait()
-        except Exception as error:  # it is raised again in the reader's thread
-            waiting.put(error)
+                if (frame := capture.read()[1]) is None:  # as while a camera wakes
+                    done.wait(_RETRY_SECONDS)
+                else:
+                    with arrival:
+                        waiting.append((frame, time.perf_counter() - start))
+                        arrival.notify()
+        finally:
+            capture.release()
 
-    thread = threading.Thread(target=take, daemon=True)
+    arrival, thread = threading.Condition(), threading.Thread(target=take, daemon=True)
     thread.start()
     try:
-        while not isinstance(item := waiting.get(timeout=_PATIENCE_SECONDS), Exception):
-            yield item
-        raise item
-    except Empty:
-        raise VideoError("the camera has stopped giving frames. Check its cable.") from None
+        patience, problem = _WAKING_SECONDS, "gives no frames"
+        while True:
+            with arrival:
+                if not arrival.wait_for(lambda: waiting, patience):
+                    raise VideoError(f"camera {camera} {problem}. Check its cable.")
+                timed = waiting.popleft()
+            yield timed
+            patience, problem = _PATIENCE_SECONDS, "has stopped giving frames"
     finally:
         done.set()
         thread.join(1)

@@ -1,7 +1,12 @@
 """The `vsr-sdk` command."""
 
+import errno
+import os
+import signal
+import sys
 from importlib import import_module
-from typing import Any
+from types import FrameType
+from typing import Any, NoReturn
 
 import click
 
@@ -10,6 +15,7 @@ from vsr_sdk.cli.terminal import printable
 
 _SAME_NAME = "bench build calibrate crop demo doctor enroll export inspect live read record study train"
 _MODULES = {name: name for name in _SAME_NAME.split()} | {"eval": "evaluate", "import": "import_checkpoint"}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Commands(click.Group):
@@ -33,3 +39,24 @@ class _Commands(click.Group):
 @click.version_option(package_name="vsr-sdk")
 def main() -> None:
     """Lip reading on your own device, adapted to each user. Start with `vsr-sdk demo`."""
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    signal.signal(signal.SIGTERM, _unwind)
+    try:
+        main(prog_name="vsr-sdk")
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        # Python flushes stdout again as it exits, and would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(
+            f"Error: {error.filename or 'the output'}: cannot write ({error.strerror}). Make room for it."
+        )
+
+
+def _unwind(number: int, _frame: FrameType | None) -> NoReturn:
+    """As on Ctrl+C, so that drafts and temporary crops are removed. A second signal ends it at once."""
+    signal.signal(number, signal.SIG_DFL)
+    raise SystemExit(128 + number)

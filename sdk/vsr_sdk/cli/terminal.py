@@ -14,9 +14,17 @@ from vsr_runtime.progress import OnProgress, Progress
 
 def printable(text: str) -> str:
     """File names and phrases are the user's text: they must not steer the terminal."""
-    return "".join(
-        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c for c in text
-    )
+    return "".join(c if c in "\n\t" else _escaped(c) for c in text)
+
+
+def one_line(text: object) -> str:
+    """For a cell or a line of output, in which a file's name must not start another."""
+    return "".join(map(_escaped, str(text)))
+
+
+def _escaped(character: str) -> str:
+    steers = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
+    return repr(character)[1:-1] if steers else character
 
 
 def show(text: str = "", err: bool = False, encoding: str | None = None) -> None:
@@ -51,7 +59,7 @@ def progress_bars() -> Iterator[OnProgress]:
                 show(f"{progress.stage}...", err=True)
         bars[progress.stage].update(progress.done - bars[progress.stage].n)
         if progress.note:
-            show(progress.note, err=True)
+            show(one_line(progress.note), err=True)
 
     try:
         yield report
