@@ -1,12 +1,26 @@
 """The one place that starts ONNX Runtime."""
 
+import ctypes
+import os
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import onnxruntime
 
 # Covers a host program that imported onnxruntime before this package could set the environment.
 onnxruntime.disable_telemetry_events()
+_sessions: WeakSet[Any] = WeakSet()
+
+
+def _keep_inherited_sessions() -> None:
+    """A child of `fork` has none of a session's threads, and would wait for them for ever to close it."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
 def open_session(model: Path | bytes, provider: Any = "CPUExecutionProvider", threads: int = 0) -> Any:
@@ -18,10 +32,12 @@ def open_session(model: Path | bytes, provider: Any = "CPUExecutionProvider", th
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Without `enable_fallback=0`, a GPU's failure would move the work to the processor in silence.
     # The optimiser that is turned off would quantise the layers that calibration kept in float.
-    return onnxruntime.InferenceSession(
+    session = onnxruntime.InferenceSession(
         model,
         options,
         providers=[provider],
         enable_fallback=0,
         disabled_optimizers=["WeightBiasQuantization"],
     )
+    _sessions.add(session)
+    return session

@@ -125,12 +125,14 @@ def test_a_retake_is_heard_anew_and_no_correction_is_overwritten(tmp_path, label
 
 
 def test_a_folder_that_is_no_whisper_model_is_refused(tmp_path):
+    pytest.importorskip("transformers", reason="the transcribe extra needs Python 3.11")
     with pytest.raises(LabelError, match="no Whisper model"):
         Whisper(str(tmp_path), None)
 
 
 @needs_real_video
 def test_whisper_hears_real_speech_within_the_grammar_and_flags_the_rest():
+    pytest.importorskip("transformers", reason="the transcribe extra needs Python 3.11")
     try:
         whisper = Whisper("openai/whisper-base", Grammar(GRID_GRAMMAR))
     except LabelError as error:
