@@ -36,7 +36,8 @@ def small_engine(tmp_path_factory):
         pytest.importorskip(module, reason="exporting needs the train extra")
     from small_engines import make_engine
 
-    return lambda family, precision="fp32": make_engine(tmp_path_factory, family, precision)
+    root = tmp_path_factory.mktemp("engines")
+    return lambda family, precision="fp32": make_engine(root, family, precision)
 
 
 @pytest.hookimpl(tryfirst=True)

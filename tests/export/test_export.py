@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -7,12 +9,12 @@ from helpers import FIXTURES, ROOT, cli
 from small_networks import SMALL, random_backbone
 from vsr_export import engine_folder
 from vsr_export.parity import check_parity
-from vsr_runtime.formats.manifest import find_engine
+from vsr_runtime.formats.manifest import find_engine, read_manifest
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import ExportError, OutputError, PromptError, Recognizer, TrainingError
-from vsr_train.backbones.backbone import load_backbone
+from vsr_train.backbones.backbone import load_backbone, load_backbone_of
 from vsr_train.enrolment.target import find_target
 from vsr_train.methods.padding import Padding
 from vsr_train.methods.recipe import EVERY_VISION_METHOD, METHODS, Recipe
@@ -51,13 +53,21 @@ def test_the_built_in_graph_has_a_dynamic_length_prompt_inputs_and_no_paths():
     assert b".py" + b'"' not in data and str(ROOT).encode() not in data
 
 
-def test_a_graph_that_differs_from_pytorch_fails_the_check(monkeypatch):
-    model, backbone = STORED / "engine", load_backbone(STORED / "backbone")
-    recipe = Recipe.parse(Engine(STORED / "engine").manifest.method)
-    assert check_parity(model, backbone, recipe) < 1e-3
+def test_a_graph_that_differs_from_pytorch_fails_the_check(small_engine, monkeypatch):
+    engine = small_engine("tiny")
+    backbone, recipe = load_backbone_of(engine), Recipe.parse(read_manifest(engine).method)
+    assert check_parity(engine, backbone, recipe) < 1e-3
     monkeypatch.setattr(Padding, "conv", lambda self, result, *_: result)
     with pytest.raises(ExportError, match="with a prompt"):
-        check_parity(model, backbone, recipe)
+        check_parity(engine, backbone, recipe)
+
+
+def test_a_graph_whose_features_alone_are_a_hundredth_off_fails_the_check(small_engine):
+    engine = small_engine("tiny")
+    backbone, recipe = load_backbone_of(engine), Recipe.parse(read_manifest(engine).method)
+    backbone.network.register_forward_hook(lambda _, __, out: replace(out, features=1.01 * out.features))
+    with pytest.raises(ExportError, match="without a prompt"):
+        check_parity(engine, backbone, recipe)
 
 
 def test_an_engine_with_few_slots_says_what_to_export(tmp_path):

@@ -19,13 +19,14 @@ from vsr_train.training.starting_model import with_language_model
 
 
 @cache
-def make_engine(tmp_path_factory, family, precision):
-    folder = tmp_path_factory.mktemp(f"{family}-{precision}")
+def make_engine(root, family, precision):
+    folder = root / f"{family}-{precision}"
+    folder.mkdir(exist_ok=True)
     if precision == "fp32":
         job = engine_folder.ExportJob(backbone=_backbone(family, folder), method="all")
         engine_folder.export_engine(job, folder / "engine")
     else:
-        convert_engine(make_engine(tmp_path_factory, family, "fp32"), precision, folder / "engine")
+        convert_engine(make_engine(root, family, "fp32"), precision, folder / "engine")
     return folder / "engine"
 
 

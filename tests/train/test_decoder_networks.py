@@ -25,8 +25,9 @@ from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.methods.recipe import METHODS, Recipe
 from vsr_train.networks.lip_reader import own_weights
-from vsr_train.training.objective import Objective
+from vsr_train.training.objective import ReadingObjective
 from vsr_train.training.projector import ProjectorObjective
+from vsr_train.training.settings import TrainingSettings
 from vsr_train.training.starting_model import with_language_model
 
 QUICK = TuningSettings(3, augmentation=AugmentationConfig(2), language_steps=3)
@@ -128,7 +129,7 @@ def test_a_changed_decoder_or_tokenizer_is_noticed(made, tmp_path):
         ("engine", Recognizer, EngineError),
         ("backbone", load_backbone, BackboneError),
     ):
-        copy = shutil.copytree(made / kind, tmp_path / kind)
+        copy = shutil.copycache(made / kind, tmp_path / kind)
         tokenizer = next(copy.rglob("tokenizer.*"))
         tokenizer.write_bytes(tokenizer.read_bytes() + b"\n")
         with pytest.raises(error, match="damaged"):
@@ -171,13 +172,13 @@ def test_a_language_model_scores_a_padded_batch_as_it_scores_step_by_step(family
         model.text_tokenizer.encode(["bin", "fox"]),
     )
     both = recipe.run(network, values, views.repeat(2, 1, 1, 1, 1), torch.tensor([30, 75])).decoder_context
-    tree, total = (
+    cache, total = (
         KvCache(recipe.run(network, values, views[:, :30], torch.tensor([30])).decoder_context.text_model()),
         0,
     )
     for token in [*text, network.decoder.spec.end]:
-        total -= tree.log_probs[0, token]
-        tree.extend([0], [token])
+        total -= cache.log_probs[0, token]
+        cache.extend([0], [token])
     assert float(both.losses([text, text * 3])[0]) == pytest.approx(total, abs=1e-3)
 
 
@@ -195,7 +196,10 @@ def test_training_teaches_the_decoder_to_tell_clips_apart(tmp_path, enroll_takes
         backbone.network.requires_grad_(),
         AugmentationConfig(4, 0, 0, timing=0, appearance=0, plain=True),
     )
-    objective, optimiser = Objective(network, tokenizer), torch.optim.Adam(network.parameters(), 0.005)
+    objective, optimiser = (
+        ReadingObjective(network, tokenizer, takes, TrainingSettings(augmentation=augmentation)),
+        torch.optim.Adam(network.parameters(), 0.005),
+    )
     batches = Batches(takes, network.config, tokenizer, augmentation, 0)
     for step in range(25):
         optimiser.zero_grad()

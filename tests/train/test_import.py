@@ -52,11 +52,11 @@ def test_the_full_size_network_computes_what_auto_avsr_does_in_pytorch_and_as_an
         "cpu", [CpuSession(tmp_path / name) for name in ("model.onnx", "decoder.onnx")], network.decoder_spec
     )
     encoding = graphs.encode(EXPECTED["crops"], fill_slots(recipe.slots(network), {}))
-    tree = KvCache(encoding.text_model)
-    rows = [tree.log_probs[0]]
+    cache = KvCache(encoding.text_model)
+    rows = [cache.log_probs[0]]
     for token in text:
-        tree.extend([0], [token])
-        rows.append(tree.log_probs[0])
+        cache.extend([0], [token])
+        rows.append(cache.log_probs[0])
     assert np.abs(encoding.log_probs[:, :64] - EXPECTED["ctc_log_probs"]).max() < 1e-3
     assert np.abs(np.array(rows)[:, :64] - EXPECTED["decoder_log_probs"]).max() < 1e-3
     shutil.rmtree(tmp_path)

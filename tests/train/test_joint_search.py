@@ -46,13 +46,13 @@ def exact_scores(log_probs, decoder_context, texts):
 )
 def test_texts_that_share_a_cache_score_as_each_would_alone(steps):
     decoder_context = seen(5, 0)[1]
-    tree, texts = KvCache(decoder_context.text_model()), [[]]
+    cache, texts = KvCache(decoder_context.text_model()), [[]]
     for step in steps:
         parents, tokens = [parent % len(texts) for parent, _ in step], [token for _, token in step]
         texts = [[*texts[parent], token] for parent, token in zip(parents, tokens, strict=True)]
-        tree.extend(parents, tokens)
+        cache.extend(parents, tokens)
     alone = [decoder_context.logits(decoder_context.targets([text]))[0, -1].log_softmax(0) for text in texts]
-    assert tree.log_probs == pytest.approx(torch.stack(alone).numpy(), abs=1e-4)
+    assert cache.log_probs == pytest.approx(torch.stack(alone).numpy(), abs=1e-4)
 
 
 @settings(max_examples=40)
