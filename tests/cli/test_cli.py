@@ -32,10 +32,12 @@ MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
 
 
 @pytest.fixture
-def quick_enrolment(monkeypatch):
-    monkeypatch.setattr(
-        enrolment, "EnrolmentJob", partial(enrolment.EnrolmentJob, settings=TuningSettings(60))
-    )
+def enrol_for(monkeypatch):
+    def shorten(steps):
+        job = partial(enrolment.EnrolmentJob, settings=TuningSettings(steps))
+        monkeypatch.setattr(enrolment, "EnrolmentJob", job)
+
+    return shorten
 
 
 def test_read_reports_a_bad_clip_and_goes_on(tmp_path):
@@ -114,14 +116,16 @@ def test_inspect_shows_the_format_version_that_a_file_was_written_in(tmp_path):
 
 
 @without_the_held_out_check()
-def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, quick_enrolment):
+def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, enrol_for):
+    enrol_for(steps=5)
     folder = labelled_folder(tmp_path / "clips", rows_of(ENROLL)[:10])
     result = cli("enroll", "--video", folder, "--method", "add+pad+cat", "--out", tmp_path / "alice.npz")
     assert result.stdout.count("/12, 95% interval") == 2
     assert "method: add+pad+cat" in cli("inspect", tmp_path / "alice.npz").stdout
 
 
-def test_the_demo_says_that_its_speaker_is_drawn_and_gives_both_scores(quick_enrolment):
+def test_the_demo_says_that_its_speaker_is_drawn_and_gives_both_scores(enrol_for):
+    enrol_for(steps=60)
     output = cli("demo").stdout
     base, personalised = (float(line.split("WER ")[1].split("%")[0]) for line in output.splitlines()[-4::2])
     assert "drawn face" in output and personalised < base

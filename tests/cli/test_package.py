@@ -10,9 +10,9 @@ from helpers import CLIP, ENROLL, FIXTURES, ROOT, labelled_folder, rows_of
 WITHOUT_TORCH = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "onnx", "onnxscript", "safetensors", "matplotlib"]))
-import vsr_sdk.cli
+import vsr_sdk.cli.main
 assert vsr_sdk.__file__.startswith(sys.argv[1])
-vsr_sdk.cli.main(sys.argv[2:])
+vsr_sdk.cli.main.main(sys.argv[2:])
 """
 
 
@@ -56,5 +56,5 @@ def test_the_built_in_model_and_the_demo_stay_within_their_sizes(unpacked):
 
 def test_importing_the_package_loads_no_torch():
     subprocess.run(
-        [sys.executable, "-c", "import sys, vsr_sdk.cli; assert 'torch' not in sys.modules"], check=True
+        [sys.executable, "-c", "import sys, vsr_sdk.cli.main; assert 'torch' not in sys.modules"], check=True
     )

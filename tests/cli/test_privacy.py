@@ -44,7 +44,7 @@ def test_reading_and_enrolling_send_nothing_and_leave_no_device_id(tmp_path):
     script = f"""
 import contextlib, pathlib, vsr_sdk
 assert vsr_sdk.Recognizer().read({str(CLIP)!r}).words
-from vsr_train import enrolment, target, tuning
+from vsr_train.enrolment import run as enrolment, target, tuning
 clips = pathlib.Path({str(clips)!r})
 job = enrolment.EnrolmentJob(clips, target.find_target(), settings=tuning.TuningSettings(3))
 with contextlib.suppress(vsr_sdk.EnrolmentError):

@@ -129,7 +129,7 @@ def test_a_changed_decoder_or_tokenizer_is_noticed(made, tmp_path):
         ("engine", Recognizer, EngineError),
         ("backbone", load_backbone, BackboneError),
     ):
-        copy = shutil.copycache(made / kind, tmp_path / kind)
+        copy = shutil.copytree(made / kind, tmp_path / kind)
         tokenizer = next(copy.rglob("tokenizer.*"))
         tokenizer.write_bytes(tokenizer.read_bytes() + b"\n")
         with pytest.raises(error, match="damaged"):
