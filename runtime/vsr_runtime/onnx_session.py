@@ -2,15 +2,27 @@
 
 import ctypes
 import os
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-import onnxruntime
+_sessions: WeakSet[Any] = WeakSet()
+
+
+@cache
+def load_onnxruntime() -> Any:
+    """On first use, because the import itself can abort the process, and `doctor` must live to say why."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
 
 # Covers a host program that imported onnxruntime before this package could set the environment.
-onnxruntime.disable_telemetry_events()
-_sessions: WeakSet[Any] = WeakSet()
+if "onnxruntime" in sys.modules:
+    load_onnxruntime()
 
 
 def _keep_inherited_sessions() -> None:
@@ -25,6 +37,7 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
 
 def open_session(model: Path | bytes, provider: Any = "CPUExecutionProvider", threads: int = 0) -> Any:
     """`threads=0` uses every core."""
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3

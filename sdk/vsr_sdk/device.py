@@ -7,13 +7,13 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from vsr_runtime.errors import BackendError
-from vsr_runtime.inference.backends.cuda import open_gpu
+from vsr_runtime.inference.backends import driver
 
 PACKAGES = (
     *("vsr-sdk", "numpy", "av", "onnxruntime", "onnxruntime-gpu"),
     *("opencv-python-headless", "opencv-python", "opencv-contrib-python", "opencv-contrib-python-headless"),
-    *("tensorrt", "tensorrt-rtx", "cuda-python", "torch", "transformers"),
+    *("tensorrt", "tensorrt-cu12", "tensorrt-cu13", "tensorrt-rtx", "tensorrt-rtx-cu12", "tensorrt-rtx-cu13"),
+    *("cuda-python", "torch", "transformers"),
 )
 
 
@@ -34,13 +34,27 @@ def hardware(root: Path = Path("/")) -> dict[str, str]:
         "system": f"{platform.system()} {platform.machine()}",
         "processor": f"{processor}, {cores} cores",
     }
-    with suppress(BackendError):
-        gpu = open_gpu()
-        facts["gpu"] = f"{gpu.name}, driver for CUDA {gpu.driver}"
-    if "gpu" not in facts:  # the driver names it even without cuda-python
+    if offline := _offline_cores(root):
+        facts["offline cores"] = ", ".join(map(str, offline))
+    if name := driver.gpu_name():
+        facts["gpu"] = name
+    else:  # the kernel's module names it even where CUDA does not start
         for information in sorted(root.glob("proc/driver/nvidia/gpus/*/information"))[:1]:
             facts["gpu"] = _find(information, r"^Model:\s*(.+)") or "NVIDIA"
+    if version := driver.cuda_version():
+        facts["driver"] = f"for CUDA {version[0]}.{version[1]}"
     return facts | jetson(root)
+
+
+def _offline_cores(root: Path) -> list[int]:
+    """Linux's own list of them also has the sockets that are empty."""
+    present, online = (_cores(root / "sys/devices/system/cpu" / name) for name in ("present", "online"))
+    return sorted(present - online) if online else []
+
+
+def _cores(path: Path) -> set[int]:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", _find(path, r"(.+)") or "")
+    return {core for first, last in spans for core in range(int(first), int(last or first) + 1)}
 
 
 def jetson(root: Path = Path("/")) -> dict[str, str]:

@@ -4,11 +4,9 @@ import shutil
 
 import pytest
 
-from fake_gpu import install_fake_tensorrt
-from vsr_runtime.inference.backends import onnx_cuda, probe
+from fake_gpu import install_fake_cuda_provider, install_fake_tensorrt
+from vsr_runtime.inference.backends import probe
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.inference.graphs import Graphs
-from vsr_runtime.onnx_session import open_session
 from vsr_sdk import LipClip, Recognizer
 
 
@@ -17,11 +15,11 @@ def trt(monkeypatch, tmp_path):
     return install_fake_tensorrt(monkeypatch, tmp_path / "cache")
 
 
-def test_a_decoder_network_runs_in_buckets_on_both_gpu_backends(trt, small_engine, tmp_path):
+def test_a_decoder_network_runs_in_buckets_on_both_gpu_backends(trt, small_engine, tmp_path, monkeypatch):
+    install_fake_cuda_provider(monkeypatch)
     engine = Engine(shutil.copytree(small_engine("conformer"), tmp_path / "copy"), "tensorrt")
     on_cpu, manifest = Engine(engine.folder, "cpu").graphs, engine.manifest
-    bound = [onnx_cuda.BoundSession(open_session(engine.folder / name), "cpu") for name in manifest.graphs]
-    for graphs in (engine.graphs, Graphs("cuda", bound, manifest.decoder)):
+    for graphs in (engine.graphs, Engine(engine.folder, "cuda").graphs):
         assert probe.difference(graphs, on_cpu, manifest) < 1e-4
 
 

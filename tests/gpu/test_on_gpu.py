@@ -1,4 +1,4 @@
-"""Runs on real hardware, and skips without it. Only the last test needs the train extra."""
+"""Runs on real hardware, and skips only without a GPU or the backend's package. The last test exports."""
 
 import shutil
 
@@ -7,19 +7,20 @@ import pytest
 
 from helpers import CLIP, FAMILIES, FIXTURES, SAID
 from vsr_runtime.formats.manifest import find_engine
-from vsr_runtime.inference.backends import probe
+from vsr_runtime.inference.backends import driver, probe, tensorrt_library
 from vsr_runtime.inference.engine import Engine
-from vsr_sdk import BackendError, LipClip, Recognizer
+from vsr_sdk import LipClip, Recognizer, device
 
 
 @pytest.fixture(scope="module", params=["cuda", "tensorrt"])
 def backend(request):
-    try:
-        Recognizer(backend=request.param)
-    except BackendError as error:
-        if "differs from the CPU" in str(error) or "cannot build" in str(error):
-            raise
-        pytest.skip(str(error))
+    if not driver.has_gpu():
+        pytest.skip("there is no NVIDIA GPU")
+    if request.param == "tensorrt" and not tensorrt_library.installed_modules():
+        pytest.skip("TensorRT is not installed")
+    # By the package's name: a GPU build that the CPU build has overwritten is a failure.
+    if request.param == "cuda" and "onnxruntime-gpu" not in device.versions():
+        pytest.skip("onnxruntime-gpu is not installed")
     return request.param
 
 
@@ -36,7 +37,9 @@ def test_a_clip_is_read_and_users_stay_apart_at_every_length(backend, lips):
 
 def assert_agrees_with_the_cpu(folder, backend, tmp_path):
     engine = Engine(shutil.copytree(folder, tmp_path / "engine"), backend)
-    difference = probe.difference(engine.graphs, Engine(engine.folder, "cpu").graphs, engine.manifest)
+    difference = probe.difference(
+        engine.graphs, probe.reference(engine.folder, engine.manifest), engine.manifest
+    )
     assert difference <= probe.TOLERANCES[engine.manifest.precision]
 
 

@@ -1,40 +1,40 @@
 """CUDA and TensorRT as far as a CPU can play them.
 
 Work waits on a stream until it is synchronised, new memory holds rubbish, and a freed address is a fault.
-A plan is the graph's path, and ONNX Runtime does its arithmetic.
 """
 
 import ctypes
-import math
 from collections import Counter
 from enum import IntEnum
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
-from vsr_runtime.inference.backends import tensorrt_backend, tensorrt_library
-from vsr_runtime.inference.backends.cpu import shapes_of
+from fake_tensorrt import ALIGNMENT, FakeTensorRt
+from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_backend, tensorrt_library
 from vsr_runtime.inference.backends.cuda import Gpu
 from vsr_runtime.onnx_session import open_session
 
 Status = IntEnum(
     "Status",
-    "cudaSuccess cudaErrorNoDevice cudaErrorMemoryAllocation cudaErrorIllegalAddress "
-    "cudaErrorStreamCaptureInvalidated",
+    "cudaSuccess cudaErrorNoDevice cudaErrorInsufficientDriver cudaErrorMemoryAllocation "
+    "cudaErrorIllegalAddress cudaErrorStreamCaptureInvalidated",
     start=0,
 )
-_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(int32)": np.int32}
 
 
 class FakeCuda:
     cudaError_t, cudaStreamNonBlocking = Status, 1
-    cudaMemcpyKind = SimpleNamespace(cudaMemcpyHostToDevice="up", cudaMemcpyDeviceToHost="down")
+    cudaMemcpyKind = SimpleNamespace(
+        cudaMemcpyHostToDevice=("device", "pinned"),
+        cudaMemcpyDeviceToHost=("pinned", "device"),
+        cudaMemcpyDeviceToDevice=("device", "device"),
+    )
     cudaStreamCaptureMode = SimpleNamespace(cudaStreamCaptureModeThreadLocal=1)
 
     def __init__(self):
         self.name, self.calls, self.failures, self.uploads = b"Test GPU", Counter(), {}, []
-        self.blocks, self.streams, self._recordings = {}, {}, {}
+        self.blocks, self.streams, self._recordings, self.downloads = {}, {}, {}, []
 
     def __getattr__(self, function):
         work = object.__getattribute__(self, f"_{function}")
@@ -50,7 +50,7 @@ class FakeCuda:
 
     def memory(self, address, size, kind="device"):
         inside = (start <= address and address + size <= start + len(block) and kind == own
-                  for start, (block, own) in self.blocks.items())  # fmt: skip
+                  for start, (block, own) in list(self.blocks.items()))  # fmt: skip
         assert any(inside), f"no {kind} memory there"
         return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
@@ -58,7 +58,8 @@ class FakeCuda:
         self._recordings.get(stream, self.streams[stream]).append(work)
 
     def _allocate(self, size, kind):
-        block = np.full(size, 0xFF, np.uint8)
+        block = np.full(size + ALIGNMENT, 0xFF, np.uint8)
+        block = block[-block.ctypes.data % ALIGNMENT :][:size]
         self.blocks[block.ctypes.data] = block, kind
         return block.ctypes.data
 
@@ -76,19 +77,25 @@ class FakeCuda:
     def _cudaGetDeviceProperties(self, index):
         return SimpleNamespace(name=self.name, major=8, minor=7)
 
-    def _cudaDriverGetVersion(self):
-        return 12060
-
     def _cudaStreamCreateWithFlags(self, flags):
         self.streams[len(self.streams) + 1] = []
         return len(self.streams)
 
     def _cudaMemcpyAsync(self, to, source, size, kind, stream):
-        sides = ("device", "pinned") if kind == "up" else ("pinned", "device")
-        self.uploads += [size] * (kind == "up")
-        self.enqueue(
-            stream, lambda: np.copyto(self.memory(to, size, sides[0]), self.memory(source, size, sides[1]))
-        )
+        self.uploads += [size] * (kind[1] == "pinned")
+        self.downloads += [size] * (kind[0] == "pinned")
+        self.enqueue(stream, lambda: self._copy(to, source, size, kind))
+
+    def _cudaMemcpy2DAsync(self, to, to_pitch, source, source_pitch, size, rows, kind, stream):
+        assert 0 < size <= min(to_pitch, source_pitch)
+        starts = [(to + row * to_pitch, source + row * source_pitch) for row in range(rows)]
+        self.enqueue(stream, lambda: [self._copy(*start, size, kind) for start in starts])
+
+    def _cudaMemsetAsync(self, address, value, size, stream):
+        self.enqueue(stream, lambda: self.memory(address, size).fill(value))
+
+    def _copy(self, to, source, size, kind):
+        np.copyto(self.memory(to, size, kind[0]), self.memory(source, size, kind[1]))
 
     def _cudaStreamSynchronize(self, stream):
         assert stream not in self._recordings
@@ -114,131 +121,59 @@ class FakeCuda:
     _cudaGraphDestroy = _cudaGraphExecDestroy = _nothing
 
 
-class FakeTensorRt:
-    __version__ = "10.3.0"
-    NetworkDefinitionCreationFlag = SimpleNamespace(STRONGLY_TYPED=1)
-    TensorIOMode = SimpleNamespace(INPUT="input")
-    ExecutionContextAllocationStrategy = SimpleNamespace(USER_MANAGED="user")
+class FakeDriver:
+    """libcuda, as ctypes shows it."""
 
-    def __init__(self, cuda):
-        self.cuda, self.builds, self.enqueued, self.contexts = cuda, [], 0, 0
-        self.miscompute, self.stale = lambda output: output, 0
+    def __init__(self, cuda, version=12060):
+        self.cuda, self.version = cuda, version
 
-    def Builder(self, logger):
-        return _Builder(self)
+    def cuDriverGetVersion(self, version):
+        version[0] = self.version
+        return 0
 
-    def OnnxParser(self, network, logger):
-        return network
+    def cuInit(self, flags):
+        return self.cuda.cudaGetDeviceCount()[0]
 
-    def Runtime(self, logger):
-        return self
+    def cuDeviceGet(self, device, index):
+        return 0
 
-    def deserialize_cuda_engine(self, plan):
-        self.stale -= 1
-        return None if self.stale >= 0 else _Engine(self, plan.decode())
+    def cuDeviceGetName(self, name, size, device):
+        name.value = self.cuda.name
 
-    def nptype(self, kind):
-        return kind
+    def cuDeviceGetAttribute(self, number, attribute, device):
+        number[0] = {75: 8, 76: 7}[attribute]
 
 
-class _Builder:
-    """It also stands for the network, the parser, the settings and the timing cache."""
-
-    num_inputs = 0
-
-    def __init__(self, api):
-        self._api = api
-
-    def _itself(self, *_):
-        return self
-
-    create_network = create_builder_config = create_optimization_profile = _itself
-    add_optimization_profile = set_timing_cache = get_timing_cache = get_input = _itself
-
-    def parse_from_file(self, path):
-        self._path = path
-        return True
-
-    def create_timing_cache(self, timings):
-        self._timings = timings
-        return self
-
-    def build_serialized_network(self, network, config):
-        self._api.builds.append(self._timings)
-        return self._path.encode()
-
-    def serialize(self):
-        return b"timings"
-
-
-class _Engine:
-    def __init__(self, api, path):
-        self.api, self.session = api, open_session(Path(path))
-        self.shapes = shapes_of(self.session)
-        entries = [*self.session.get_inputs(), *self.session.get_outputs()]
-        self.types = {entry.name: np.dtype(_TYPES[entry.type]) for entry in entries}
-        self.num_io_tensors = len(entries)
-        self.get_tensor_dtype, self.get_tensor_shape = self.types.get, self.shapes.get
-
-    def get_tensor_name(self, index):
-        return list(self.types)[index]
-
-    def get_tensor_mode(self, name):
-        return "input" if name in self.shapes else "output"
-
-    def create_execution_context(self, strategy):
-        self.api.contexts += 1
-        return _Context(self)
-
-
-class _Context:
-    def __init__(self, engine):
-        self._engine, self._shapes, self._addresses = engine, dict(engine.shapes), {}
-
-    def set_input_shape(self, name, shape):
-        self._shapes[name] = shape
-        return True
-
-    def update_device_memory_size_for_shapes(self):
-        return sum(map(math.prod, self._shapes.values()))
-
-    def set_device_memory(self, address, size):
-        self._scratch = address, self.update_device_memory_size_for_shapes()
-
-    def get_tensor_shape(self, name):
-        if name not in self._shapes:
-            ones = {one: np.ones(shape, self._engine.types[one]) for one, shape in self._shapes.items()}
-            self._shapes |= {one: result.shape for one, result in self._run(ones).items()}
-        return self._shapes[name]
-
-    def set_tensor_address(self, name, address):
-        self._addresses[name] = address
-        return address % 8 == 0
-
-    def execute_async_v3(self, stream):
-        self._engine.api.enqueued += 1
-        self._engine.api.cuda.enqueue(stream, self._execute)
-        return True
-
-    def _execute(self):
-        self._engine.api.cuda.memory(*self._scratch)
-        for name, result in self._run({name: self._tensor(name) for name in self._engine.shapes}).items():
-            self._tensor(name)[...] = self._engine.api.miscompute(result)
-
-    def _run(self, inputs):
-        names = [entry.name for entry in self._engine.session.get_outputs()]
-        return dict(zip(names, self._engine.session.run(None, inputs), strict=True))
-
-    def _tensor(self, name):
-        shape, kind = self._shapes[name], self._engine.types[name]
-        memory = self._engine.api.cuda.memory(self._addresses[name], math.prod(shape) * kind.itemsize)
-        return memory.view(kind).reshape(shape)
+def install_fake_driver(monkeypatch, cuda=None, version=12060):
+    """A GPU, and no package that could use it."""
+    library = FakeDriver(cuda or FakeCuda(), version)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(driver, "_library", lambda: library)
+    monkeypatch.setattr(tensorrt_library, "installed_modules", list)
+    monkeypatch.setattr(onnx_cuda, "is_installed", lambda: False)
 
 
 def install_fake_tensorrt(monkeypatch, cache):
     api = FakeTensorRt(FakeCuda())
+    install_fake_driver(monkeypatch, api.cuda)
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
     monkeypatch.setattr(tensorrt_library, "installed_modules", lambda: ["tensorrt"])
     monkeypatch.setattr(tensorrt_library, "_open", lambda _: tensorrt_library.TensorRt(api, False, None))
     monkeypatch.setattr(tensorrt_backend, "open_gpu", lambda: Gpu(api.cuda))
     return api
+
+
+def install_fake_cuda_provider(monkeypatch):
+    """After a driver. The CPU provider answers to CUDA's name, and the list gets each session's options."""
+    options = []
+
+    def open_as_cuda(graph, name_and_options):
+        session = open_session(graph)
+        session.get_providers = lambda: [name_and_options[0]]
+        options.append(name_and_options[1])
+        return session
+
+    monkeypatch.setattr(onnx_cuda, "is_installed", lambda: True)
+    monkeypatch.setattr(onnx_cuda, "open_session", open_as_cuda)
+    monkeypatch.setattr(onnx_cuda, "DEVICE", "cpu")
+    return options

@@ -8,9 +8,9 @@ import numpy as np
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.formats.manifest import CONTEXT_OUTPUTS, CROPS_INPUT, LENGTH_INPUT, STEP_INPUTS, DecoderSpec
 from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS, PAST_TOKENS, bucket_for, padded
-from vsr_runtime.inference.backends.session import Session, Shapes
+from vsr_runtime.inference.backends.session import GpuSession, Session, Shapes
 from vsr_runtime.inference.encoding import Encoding
-from vsr_runtime.inference.kv_cache import MASKED_SCORE, TextModel
+from vsr_runtime.inference.kv_cache import MASKED_SCORE, KeysAndValues, TextModel
 
 Inputs = Mapping[str, Floats]
 
@@ -41,27 +41,47 @@ class Graphs:
         text_model = None
         if self._spec is not None:
             context, used, *rest = rest
-            step = partial(self._step, dict(zip(CONTEXT_OUTPUTS, (context, used), strict=True)), prompt)
-            text_model = TextModel(self._spec, np.flatnonzero(used).tolist(), step)
-        per_frame = {name: rows[:length] for name, rows in zip(self._frame_outputs, rest, strict=False)}
+            clip = dict(zip(CONTEXT_OUTPUTS, (context, used), strict=True))
+            decoder, rows = self._sessions[1], np.flatnonzero(used).tolist()
+            if isinstance(decoder, GpuSession):
+                step = partial(_step_on_gpu, decoder, clip, prompt)
+                text_model = TextModel(self._spec, rows, step, partial(_gather_on_gpu, decoder))
+            else:
+                text_model = TextModel(self._spec, rows, partial(_step, decoder, clip, prompt))
+        per_frame = {name: values[:length] for name, values in zip(self._frame_outputs, rest, strict=False)}
         return Encoding(log_probs[:length], text_model, **per_frame)
 
-    def _step(
-        self,
-        clip: Inputs,
-        prompt: Inputs,
-        tokens: np.ndarray,
-        positions: np.ndarray,
-        blocked: Floats,
-        past: Floats,
-    ) -> tuple[Floats, Floats]:
-        decoder, new, old = self._sessions[1], len(tokens), past.shape[2]
-        if decoder.wants_buckets:
-            rows, earlier = bucket_for(new, NEW_TOKENS), bucket_for(old, PAST_TOKENS)
-            wider = np.full((rows, earlier + rows), MASKED_SCORE, np.float32)
-            wider[:new, :old], wider[:new, earlier : earlier + new] = blocked[:, :old], blocked[:, old:]
-            tokens, positions = padded(tokens, 0, rows), padded(positions, 0, rows)
-            blocked, past = wider, padded(past, 2, earlier)
-        inputs = dict(zip(STEP_INPUTS, (tokens, positions, blocked, past), strict=True))
-        next_token, present = decoder.run({**clip, **inputs}, prompt)
-        return next_token[:new], present[:, :, :new]
+
+def _step(decoder: Session, clip: Inputs, prompt: Inputs, *step: np.ndarray) -> tuple[Floats, KeysAndValues]:
+    next_token, present = decoder.run({**clip, **dict(zip(STEP_INPUTS, step, strict=True))}, prompt)
+    return next_token, present
+
+
+def _step_on_gpu(
+    decoder: GpuSession,
+    clip: Inputs,
+    prompt: Inputs,
+    tokens: np.ndarray,
+    positions: np.ndarray,
+    blocked: Floats,
+    past: KeysAndValues,
+) -> tuple[Floats, KeysAndValues]:
+    """Keys and values stay on the device, padded to their buckets."""
+    new, old = len(tokens), blocked.shape[1] - len(tokens)
+    rows, earlier = bucket_for(new, NEW_TOKENS), bucket_for(old, PAST_TOKENS)
+    if isinstance(past, np.ndarray):  # a search's first step
+        past = padded(past, 2, earlier)
+    wider = np.full((rows, earlier + rows), MASKED_SCORE, np.float32)
+    wider[:new, :old], wider[:new, earlier : earlier + new] = blocked[:, :old], blocked[:, old:]
+    next_token, present = _step(
+        decoder, clip, prompt, padded(tokens, 0, rows), padded(positions, 0, rows), wider, past
+    )
+    return next_token[:new], present
+
+
+def _gather_on_gpu(
+    decoder: GpuSession, past: KeysAndValues, present: KeysAndValues, old: np.ndarray, new: np.ndarray
+) -> KeysAndValues:
+    # What a search's first step took as its past is on the host, and none of it is ever chosen.
+    parts = [(tokens, chosen) for tokens, chosen in ((past, old), (present, new)) if len(chosen)]
+    return decoder.gather(parts, bucket_for(len(old) + len(new), PAST_TOKENS))

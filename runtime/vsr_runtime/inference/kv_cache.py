@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +12,27 @@ from vsr_runtime.formats.manifest import DecoderSpec
 # Far enough below any real score to vanish in the softmax, and still finite in float16.
 MASKED_SCORE = -1e4
 
+KeysAndValues = Any
+"""(layers, heads, tokens, width): an array, or a GPU's handle to one. Unchanging, so copies share it."""
+
+
+def gather_on_host(past: Floats, present: Floats, old: np.ndarray, new: np.ndarray) -> Floats:
+    kept = past if len(old) == past.shape[2] else past.take(old, axis=2)
+    return np.concatenate([kept, present.take(new, axis=2)], axis=2)
+
 
 @dataclass(frozen=True)
 class TextModel:
     spec: DecoderSpec
     rows: Sequence[int]
     """The rows of the clip's context that are no padding."""
-    step: Callable[[np.ndarray, np.ndarray, Floats, Floats], tuple[Floats, Floats]]
+    step: Callable[[np.ndarray, np.ndarray, Floats, KeysAndValues], tuple[Floats, KeysAndValues]]
     """Takes N tokens, their positions, what they may not see (N, P + N), and P tokens' keys and values.
 
     Gives log-probabilities (N, V), and the N tokens' keys and values. Token -1 - i is row i of the clip.
     """
+    gather: Callable[[KeysAndValues, KeysAndValues, np.ndarray, np.ndarray], KeysAndValues] = gather_on_host
+    """The next step's past: the chosen tokens of the last step's past, then those of what it gave."""
 
     @property
     def opening(self) -> list[int]:
@@ -40,7 +51,7 @@ class KvCache:
         self._model, opening = model, model.opening
         layers, heads, width = model.spec.cache
         # One entry that nobody sees, as not every backend takes an empty tensor.
-        self._past = np.zeros((layers, heads, 1, width), np.float32)
+        self._past: KeysAndValues = np.zeros((layers, heads, 1, width), np.float32)
         self._seen = np.zeros((0, 1), bool)
         self._read(
             opening, np.arange(len(opening)), np.zeros((len(opening), 1), bool), np.tri(len(opening)) > 0
@@ -58,15 +69,16 @@ class KvCache:
         """The new texts replace the old."""
         seen = self._seen[parents]
         alive = seen.any(axis=0)
-        if not alive.all():
-            self._past, seen = self._past.compress(alive, axis=2), seen[:, alive]
-        self._read(tokens, np.full(len(tokens), self._length), seen, np.eye(len(tokens), dtype=bool))
+        old, new = map(np.flatnonzero, np.split(alive, [self._past_tokens]))
+        self._past = self._model.gather(self._past, self._present, old, new)
+        self._read(
+            tokens, np.full(len(tokens), self._length), seen[:, alive], np.eye(len(tokens), dtype=bool)
+        )
         self._length += 1
 
     def _read(self, tokens: Sequence[int], positions: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
-        self._seen = np.hstack([old, new])
+        self._seen, self._past_tokens = np.hstack([old, new]), old.shape[1]
         blocked = np.where(self._seen, np.float32(0), np.float32(MASKED_SCORE))
-        self.log_probs, present = self._model.step(
+        self.log_probs, self._present = self._model.step(
             np.array(tokens, np.int32), positions.astype(np.int32), blocked, self._past
         )
-        self._past = np.concatenate([self._past, present], axis=2)

@@ -1,43 +1,63 @@
 """Starts an engine's graphs on the backend that was asked for, or on the fastest that starts."""
 
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import Manifest, cpu_form
-from vsr_runtime.inference.backends import onnx_cuda, tensorrt_library
+from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.graphs import Graphs
+
+Opener = Callable[[Path, Manifest], Graphs]
 
 
 def start(folder: Path, manifest: Manifest, backend: str) -> Graphs:
     if backend not in BACKENDS:
         raise BackendError(f"there is no backend {backend!r}. Choose from {', '.join(BACKENDS)}.")
     if backend == "auto":
-        for opener in (partial(_on_tensorrt, asked_for=False), _on_cuda):
-            with suppress(BackendError):
-                return opener(folder, manifest)
+        return _on_fastest(folder, manifest)
     try:
-        return _OPENERS.get(backend, _on_cpu)(folder, manifest)
+        return _OPENERS[backend](folder, manifest)
     except BackendError as error:
         raise BackendError(f"the {backend} backend cannot start: {error}") from error
+
+
+def _on_fastest(folder: Path, manifest: Manifest) -> Graphs:
+    """Where there is a GPU, it warns of an installed backend that fails, and of ending on the CPU."""
+    graphs, failures = None, []
+    for name, opener in _installed_for_gpu().items():
+        try:
+            graphs = opener(folder, manifest)
+            break
+        except BackendError as error:
+            failures.append(f"{name} cannot start: {error}")
+    graphs = graphs or _on_cpu(folder, manifest)
+    if (failures or graphs.backend == "cpu") and driver.has_gpu():
+        why = " ".join(failures) or "no GPU backend is installed. Run `vsr-sdk doctor`."
+        warnings.warn(
+            f"Reading with the {graphs.backend} backend, as {why} Ask for it by name to silence this.",
+            stacklevel=1,
+        )
+    return graphs
+
+
+def _installed_for_gpu() -> dict[str, Opener]:
+    """The fastest first."""
+    openers: dict[str, Opener] = {}
+    if tensorrt_library.installed_modules():
+        openers["tensorrt"] = partial(_on_tensorrt, asked_for=False)
+    if onnx_cuda.is_installed():
+        openers["cuda"] = onnx_cuda.open_on_cuda
+    return openers
 
 
 def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
     names = [cpu_form(name) if cpu_form(name) in manifest.files else name for name in manifest.graphs]
     return Graphs(
         "cpu", [CpuSession(folder / name) for name in names], manifest.decoder, manifest.frame_outputs
-    )
-
-
-def _on_cuda(folder: Path, manifest: Manifest) -> Graphs:
-    return Graphs(
-        "cuda",
-        [onnx_cuda.open_on_cuda(folder / name) for name in manifest.graphs],
-        manifest.decoder,
-        manifest.frame_outputs,
     )
 
 
@@ -48,9 +68,9 @@ def _on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -> Gr
     return open_on_tensorrt(folder, manifest, asked_for)
 
 
-_OPENERS: dict[str, Callable[[Path, Manifest], Graphs]] = {
+_OPENERS: dict[str, Opener] = {
     "cpu": _on_cpu,
-    "cuda": _on_cuda,
+    "cuda": onnx_cuda.open_on_cuda,
     "tensorrt": _on_tensorrt,
 }
 BACKENDS = ("auto", *_OPENERS)

@@ -3,7 +3,6 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from vsr_runtime.errors import BackendError
 
 _REMEDIES = {
-    "cudaErrorInsufficientDriver": "There is no NVIDIA driver, or it is older than cuda-python's CUDA.",
+    "cudaErrorInsufficientDriver": "The NVIDIA driver is missing, or too old. Run `vsr-sdk doctor`.",
     "cudaErrorNoDevice": "There is no NVIDIA GPU, or CUDA_VISIBLE_DEVICES hides it.",
     "cudaErrorMemoryAllocation": "The GPU's memory is full. Read shorter clips, or export in fp16.",
 }
@@ -38,12 +37,8 @@ class Gpu:
         self.runtime = runtime
         self.call("cudaGetDeviceCount")
         facts = self.call("cudaGetDeviceProperties", 0)
-        self.name = f"{facts.name.decode().rstrip(chr(0))} (sm_{facts.major}{facts.minor})"
-
-    @cached_property
-    def driver(self) -> str:
-        version = self.call("cudaDriverGetVersion")
-        return f"{version // 1000}.{version % 1000 // 10}"
+        self.capability: int = 10 * facts.major + facts.minor
+        self.name = f"{facts.name.decode().rstrip(chr(0))} (sm_{self.capability})"
 
     def call(self, function: str, *arguments: Any) -> Any:
         try:
@@ -68,15 +63,17 @@ class DeviceMemory:
         self.size, self.address = size, int(gpu.owned(self, "cudaFree", gpu.call("cudaMalloc", max(size, 1))))
 
 
-class MirroredMemory(DeviceMemory):
-    """Device memory with pinned host memory beside it, which a stream can copy without waiting."""
+class PinnedMemory:
+    """Host memory that a stream can copy without waiting."""
 
     def __init__(self, gpu: Gpu, size: int) -> None:
-        super().__init__(gpu, size)
-        self.host_address = int(gpu.call("cudaMallocHost", max(size, 1)))
-        memory = (ctypes.c_uint8 * size).from_address(self.host_address)
-        gpu.owned(memory, "cudaFreeHost", self.host_address)
-        self.host = np.ctypeslib.as_array(memory)
+        self.size, self.address = size, int(gpu.call("cudaMallocHost", max(size, 1)))
+        memory = (ctypes.c_uint8 * size).from_address(self.address)
+        gpu.owned(memory, "cudaFreeHost", self.address)
+        self._bytes = np.ctypeslib.as_array(memory)
+
+    def array(self, shape: tuple[int, ...], dtype: np.dtype, start: int = 0) -> np.ndarray:
+        return np.ndarray(shape, dtype, self._bytes, start)
 
 
 class Stream:
@@ -85,17 +82,28 @@ class Stream:
         stream = gpu.call("cudaStreamCreateWithFlags", gpu.runtime.cudaStreamNonBlocking)
         self.handle = gpu.owned(self, "cudaStreamDestroy", stream)
 
-    def upload(self, memory: MirroredMemory) -> None:
-        self._copy(memory.address, memory.host_address, memory.size, self._kinds.cudaMemcpyHostToDevice)
+    def upload(self, to: DeviceMemory, source: PinnedMemory, size: int) -> None:
+        self._copy(to.address, source.address, size, self._kinds.cudaMemcpyHostToDevice)
 
-    def download(self, memory: MirroredMemory) -> None:
-        self._copy(memory.host_address, memory.address, memory.size, self._kinds.cudaMemcpyDeviceToHost)
+    def download(self, to: PinnedMemory, source: DeviceMemory, size: int) -> None:
+        self._copy(to.address, source.address, size, self._kinds.cudaMemcpyDeviceToHost)
+
+    def copy(self, to: DeviceMemory, source: DeviceMemory, size: int) -> None:
+        self._copy(to.address, source.address, size, self._kinds.cudaMemcpyDeviceToDevice)
+
+    def copy_rows(self, to: int, to_pitch: int, source: int, source_pitch: int, size: int, rows: int) -> None:
+        """Within the device, `size` bytes of each row. A pitch is the distance between two rows."""
+        kind = self._kinds.cudaMemcpyDeviceToDevice
+        self._gpu.call("cudaMemcpy2DAsync", to, to_pitch, source, source_pitch, size, rows, kind, self.handle)
+
+    def zero(self, memory: DeviceMemory) -> None:
+        self._gpu.call("cudaMemsetAsync", memory.address, 0, memory.size, self.handle)
 
     def wait(self) -> None:
         self._gpu.call("cudaStreamSynchronize", self.handle)
 
-    def capture(self, enqueue: Callable[[], None]) -> "CudaGraph | None":
-        """What `enqueue` puts on the stream, recorded and not run. None if it cannot be recorded."""
+    def capture(self, enqueue: Callable[[], None]) -> "CudaGraph":
+        """What `enqueue` puts on the stream, recorded and not run."""
         gpu = self._gpu
         # Thread-local, so that other threads may go on using CUDA meanwhile.
         mode = gpu.runtime.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
@@ -107,8 +115,6 @@ class Stream:
             finally:
                 recorded = gpu.call("cudaStreamEndCapture", self.handle)
             return CudaGraph(gpu, gpu.call("cudaGraphInstantiate", recorded, 0), self)
-        except BackendError:
-            return None
         finally:
             if recorded is not None:
                 gpu.call("cudaGraphDestroy", recorded)

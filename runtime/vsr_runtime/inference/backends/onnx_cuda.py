@@ -1,85 +1,135 @@
-"""ONNX Runtime on CUDA, with the prompt bound to device memory."""
+"""ONNX Runtime on CUDA, with the prompt and a decoder's keys and values in device memory."""
 
 import sys
 import threading
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import BackendError
+from vsr_runtime.formats.manifest import Manifest
+from vsr_runtime.inference.backends import driver, gather_graph, probe
+from vsr_runtime.inference.backends.buckets import padded
 from vsr_runtime.inference.backends.cpu import shapes_of
-from vsr_runtime.onnx_session import open_session
+from vsr_runtime.inference.backends.session import KEPT_ON_DEVICE
+from vsr_runtime.inference.graphs import Graphs
+from vsr_runtime.onnx_session import load_onnxruntime, open_session
 
-CUDA = "CUDAExecutionProvider"
+CUDA, DEVICE = "CUDAExecutionProvider", "cuda"
+# By default, cuDNN times every algorithm at each new length, and float32 products keep only TF32's ten bits.
+_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 _SEE_DOCTOR = "Run `vsr-sdk doctor`."
 
 
 def is_installed() -> bool:
-    return CUDA in onnxruntime.get_available_providers()
+    return CUDA in load_onnxruntime().get_available_providers()
 
 
-def open_on_cuda(graph: Path) -> "BoundSession":
+def open_on_cuda(folder: Path, manifest: Manifest) -> Graphs:
     if not is_installed():
         raise BackendError(f"this build of ONNX Runtime has no CUDA. It needs onnxruntime-gpu. {_SEE_DOCTOR}")
-    try:
-        # It finds the CUDA libraries that pip installed, and prints what it cannot find.
-        with redirect_stdout(sys.stderr):
-            onnxruntime.preload_dlls()
-        # By default, cuDNN times every algorithm at each new length.
-        session = open_session(graph, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
-    except Exception as error:  # ONNX Runtime's errors share no base
-        raise BackendError(f"ONNX Runtime cannot start CUDA ({_first_line(error)}). {_SEE_DOCTOR}") from error
+    library = load_onnxruntime()
+    # It finds the CUDA libraries that pip installed, and prints what it cannot find.
+    with _failing_as("ONNX Runtime cannot start CUDA"), redirect_stdout(sys.stderr):
+        library.preload_dlls()
+    sessions = [BoundSession(folder / name) for name in manifest.graphs]
+    graphs = Graphs("cuda", sessions, manifest.decoder, manifest.frame_outputs)
+    probe.verify(graphs, folder, manifest, f"ONNX Runtime {library.__version__} on the {driver.gpu_name()}")
+    return graphs
+
+
+def _open(graph: Path | bytes) -> Any:
+    with _failing_as("ONNX Runtime cannot start CUDA"):
+        session = open_session(graph, (CUDA, _OPTIONS))
     # Where CUDA cannot start, ONNX Runtime hands back a CPU session without an error.
     if CUDA not in session.get_providers():
         raise BackendError(f"ONNX Runtime cannot start CUDA: no GPU, driver or cuDNN. {_SEE_DOCTOR}")
-    return BoundSession(session, "cuda")
+    return session
+
+
+@dataclass(frozen=True)
+class _Handle:
+    """An output on the device. It points into its binding, which keeps the session's allocator alive."""
+
+    value: Any
+    binding: Any
 
 
 class BoundSession:
     wants_buckets = True
 
-    def __init__(self, session: Any, device: str) -> None:
-        self._session, self._device, self._binding = session, device, session.io_binding()
-        self.input_shapes = shapes_of(session)
+    def __init__(self, graph: Path) -> None:
+        self._session = _open(graph)
+        self.input_shapes = shapes_of(self._session)
+        self._outputs = [output.name for output in self._session.get_outputs()]
         self._lock = threading.Lock()
         self._on_device: dict[str, Any] = {}
         self._sources: dict[str, np.ndarray] = {}
 
-    def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
-        with self._lock:
-            try:
-                for name in self.input_shapes:
-                    self._bind(name, inputs[name] if name in inputs else prompt[name])
-                # The last run's outputs would otherwise fix their shapes.
-                self._binding.clear_binding_outputs()
-                for output in self._session.get_outputs():
-                    self._binding.bind_output(output.name, self._device)
-                self._binding.synchronize_inputs()
-                self._session.run_with_iobinding(self._binding)
-                return list(self._binding.copy_outputs_to_cpu())
-            except Exception as error:  # ONNX Runtime's errors share no base
-                self._sources.clear()
-                raise BackendError(f"the GPU failed ({_first_line(error)}). {_SEE_DOCTOR}") from error
+    def run(self, inputs: Mapping[str, Any], prompt: Mapping[str, Floats]) -> list[Any]:
+        with self._lock, _failing_as("the GPU failed"):
+            binding = self._session.io_binding()
+            for name in self.input_shapes:
+                given = inputs[name] if name in inputs else prompt[name]
+                value = given.value if isinstance(given, _Handle) else self._uploaded(name, given)
+                binding.bind_ortvalue_input(name, value)
+            for name in self._outputs:
+                binding.bind_output(name, DEVICE if name == KEPT_ON_DEVICE else "cpu")
+            return [
+                _Handle(value, binding) if name == KEPT_ON_DEVICE else value.numpy().copy()
+                for name, value in zip(self._outputs, _results(self._session, binding), strict=True)
+            ]
 
-    def _bind(self, name: str, array: np.ndarray) -> None:
-        if self._sources.get(name) is array:
-            return
-        self._sources.pop(name, None)
-        value = self._on_device.get(name)
-        if value is None or tuple(value.shape()) != array.shape:
-            value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(
-                array.shape, array.dtype.type, self._device
-            )
-            self._on_device[name] = value
-        value.update_inplace(np.ascontiguousarray(array))
-        self._binding.bind_ortvalue_input(name, value)
-        self._sources[name] = array
+    def gather(self, parts: Sequence[tuple[_Handle, np.ndarray]], size: int) -> _Handle:
+        (first, chosen), second = parts[0], parts[-1][0]
+        if len(parts) > 1:
+            chosen = np.concatenate([chosen, first.value.shape()[2] + parts[1][1]])
+        indices = padded(chosen.astype(np.int64), 0, size)
+        with self._lock, _failing_as("the GPU failed"):
+            binding = self._gatherer.io_binding()
+            values = (first.value, second.value, self._uploaded("chosen", indices))
+            for name, value in zip(gather_graph.INPUTS, values, strict=True):
+                binding.bind_ortvalue_input(name, value)
+            binding.bind_output(gather_graph.OUTPUT, DEVICE)
+            return _Handle(_results(self._gatherer, binding)[0], binding)
+
+    @cached_property
+    def _gatherer(self) -> Any:
+        return _open(gather_graph.gather_graph())
+
+    def _uploaded(self, name: str, array: np.ndarray) -> Any:
+        """Copies nothing if this is the array that was copied last."""
+        if self._sources.get(name) is not array:
+            self._sources.pop(name, None)
+            if name not in self._on_device or tuple(self._on_device[name].shape()) != array.shape:
+                self._on_device[name] = load_onnxruntime().OrtValue.ortvalue_from_shape_and_type(
+                    array.shape, array.dtype.type, DEVICE
+                )
+            self._on_device[name].update_inplace(np.ascontiguousarray(array))
+            self._sources[name] = array
+        return self._on_device[name]
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300]
+def _results(session: Any, binding: Any) -> list[Any]:
+    binding.synchronize_inputs()
+    session.run_with_iobinding(binding)
+    binding.synchronize_outputs()
+    binding.clear_binding_inputs()  # or a handle would hold on to them
+    return list(binding.get_outputs())
+
+
+@contextmanager
+def _failing_as(what: str) -> Iterator[None]:
+    try:
+        yield
+    except BackendError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors share no base
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise BackendError(f"{what} ({cause}). {_SEE_DOCTOR}") from error

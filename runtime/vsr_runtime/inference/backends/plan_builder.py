@@ -19,6 +19,8 @@ RANGES: dict[str, list[tuple[int, ...]]] = {
     "blocked": [_NEW, tuple(new + past for new, past in zip(_NEW, _PAST, strict=True))],
     "past": [_PAST],
 }
+BUILD_VERSION = 2
+"""Part of a plan's name. Raise it when plans that were built before a change here must not be used."""
 
 
 def build_plan(library: TensorRt, graph: Path, timings: bytes = b"") -> tuple[bytes, bytes]:
@@ -33,7 +35,12 @@ def build_plan(library: TensorRt, graph: Path, timings: bytes = b"") -> tuple[by
     if not parser.parse_from_file(str(graph)):
         library.errors[:] = [parser.get_error(0).desc()] if parser.num_errors else []
         raise library.failure(f"cannot read {graph}")
+    _take_shapes_after_casts(api, network)
     config = builder.create_builder_config()
+    # TF32 keeps ten bits of a float32. That ruins a network which subtracts a blurred picture from itself.
+    config.clear_flag(api.BuilderFlag.TF32)
+    if library.rtx:  # or it may allocate as it runs, which a CUDA graph cannot record
+        config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)
     config.add_optimization_profile(_profile(builder, network))
     if not library.rtx:
         cache = config.create_timing_cache(timings)
@@ -44,6 +51,19 @@ def build_plan(library: TensorRt, graph: Path, timings: bytes = b"") -> tuple[by
     if plan is None:
         raise library.failure(f"cannot build {graph}")
     return bytes(plan), b"" if library.rtx else bytes(config.get_timing_cache().serialize())
+
+
+def _take_shapes_after_casts(api: Any, network: Any) -> None:
+    """TensorRT lets a uint8 input feed only a cast, and an exported graph also asks the crops' length."""
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    cast = {
+        layer.get_input(0).name: layer.get_output(0)
+        for layer in layers
+        if layer.type == api.LayerType.CAST and layer.get_input(0).dtype == api.DataType.UINT8
+    }
+    for layer in layers:
+        if layer.type == api.LayerType.SHAPE and (name := layer.get_input(0).name) in cast:
+            layer.set_input(0, cast[name])
 
 
 def _profile(builder: Any, network: Any) -> Any:

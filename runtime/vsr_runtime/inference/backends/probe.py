@@ -1,15 +1,22 @@
 """Compares two ways of running one engine, on an input that needs no video."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 
 from vsr_runtime.arrays import Floats, Pixels
+from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import Manifest, Slot
 from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.backends.cache_folder import CacheFolder, digest
+from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.graphs import Graphs
 from vsr_runtime.inference.kv_cache import KvCache
 
 # Rounding differs between devices, and more so the coarser it is. A wrong result differs by about one.
-TOLERANCES = {"fp32": 0.02, "fp16": 0.05, "int8": 0.2}
+# The limit for float32 is below what TF32 does to the built-in network, so a library that uses it is caught.
+TOLERANCES = {"fp32": 0.005, "fp16": 0.05, "int8": 0.2}
 _FRAMES = 41
 
 
@@ -37,9 +44,31 @@ def random_tensors(slots: tuple[Slot, ...] | list[Slot], strength: float, seed: 
     }
 
 
-def difference(one: Graphs, other: Graphs, manifest: Manifest) -> float:
+def verify(
+    graphs: Graphs, folder: Path, manifest: Manifest, runner: str, versions: Sequence[str] = ()
+) -> None:
+    """Raises unless they agree with the CPU. A pass is remembered for this `runner` and these `versions`."""
+    cache, limit = CacheFolder(folder), TOLERANCES[manifest.precision]
+    mark = f"{graphs.backend}.{digest(manifest.checksums, runner, versions, limit)}.verified"
+    if cache.find(mark):
+        return
+    if not (apart := difference(graphs, reference(folder, manifest), manifest)) <= limit:
+        raise BackendError(
+            f"{folder}: {runner} differs from the CPU by {apart:.2g} (the limit is {limit}), so it is "
+            "refused. Try another precision or version."
+        )
+    cache.keep(mark, runner.encode())
+
+
+def reference(folder: Path, manifest: Manifest) -> Graphs:
+    """The very graphs that a GPU runs, on the CPU. In INT8 the cpu backend has others."""
+    sessions = [CpuSession(folder / name) for name in manifest.graphs]
+    return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
+
+
+def difference(one: Graphs, other: Graphs, manifest: Manifest, crops: Pixels | None = None) -> float:
     """In log-probabilities, as a share of their spread. A second run and a second user are part of it."""
-    crops, worst = moving_pattern(_FRAMES, manifest.crop.shape), [0.0]
+    crops, worst = moving_pattern(_FRAMES, manifest.crop.shape) if crops is None else crops, [0.0]
     for tensors in ({}, random_tensors(manifest.slots, 0.5)):
         prompt = fill_slots(manifest.slots, tensors)
         for ours, theirs in zip(*(_outputs(graphs, crops, prompt) for graphs in (one, other)), strict=True):
@@ -52,6 +81,9 @@ def _outputs(graphs: Graphs, crops: Pixels, prompt: dict[str, Floats]) -> list[F
     if encoding.text_model is None:
         return [encoding.log_probs]
     cache = KvCache(encoding.text_model)
-    first = cache.log_probs
-    cache.extend([0, 0], [1, 2])
-    return [encoding.log_probs, first, cache.log_probs]
+    outputs = [encoding.log_probs, cache.log_probs]
+    # The second step drops a text from the middle of the beam, and so from the cache.
+    for parents, tokens in (([0, 0, 0], [1, 2, 3]), ([2, 0], [2, 1])):
+        cache.extend(parents, tokens)
+        outputs.append(cache.log_probs)
+    return outputs

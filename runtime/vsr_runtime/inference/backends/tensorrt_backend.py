@@ -1,17 +1,18 @@
 """An engine under TensorRT: its plans are built or found, and trusted once they agree with the CPU."""
 
-import warnings
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import WEIGHTS_SUFFIX, Manifest
 from vsr_runtime.inference.backends import probe
-from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.cuda import CudaError, Gpu, open_gpu
 from vsr_runtime.inference.backends.plan_cache import PlanCache
 from vsr_runtime.inference.backends.tensorrt_library import TensorRt, open_tensorrt
 from vsr_runtime.inference.backends.tensorrt_session import TensorRtSession
 from vsr_runtime.inference.graphs import Graphs
+
+# TensorRT-RTX has no target for an H100 or a B200, and no float32 matrix product on an RTX 20 card.
+_RTX_CAPABILITIES, _RTX_ALL_FROM = (80, 86, 89), 120
 
 
 def open_on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -> Graphs:
@@ -19,15 +20,13 @@ def open_on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -
     gpu = open_gpu()
     library = open_tensorrt()
     caches = _caches(library, gpu, folder, manifest)
+    if not asked_for and (earlier := caches[0].failure):
+        raise BackendError(f"{earlier} It is not tried again until `vsr-sdk build` succeeds.")
     try:
-        if not asked_for and (earlier := caches[0].failure):
-            raise BackendError(earlier)
         graphs = _verified(library, gpu, caches, folder, manifest)
     except BackendError as error:
         if not isinstance(error, CudaError):  # those pass, as a full memory does
             caches[0].note_failure(str(error))
-        if not asked_for:
-            warnings.warn(f"Reading without TensorRT until `vsr-sdk build` succeeds: {error}", stacklevel=1)
         raise
     caches[0].note_failure("")
     return graphs
@@ -42,21 +41,8 @@ def _verified(
         manifest.decoder,
         manifest.frame_outputs,
     )
-    if not all(cache.verified for cache in caches):
-        on_cpu = Graphs(
-            "cpu",
-            [CpuSession(folder / name) for name in manifest.graphs],
-            manifest.decoder,
-            manifest.frame_outputs,
-        )
-        apart, limit = probe.difference(graphs, on_cpu, manifest), probe.TOLERANCES[manifest.precision]
-        if not apart <= limit:
-            raise BackendError(
-                f"{folder}: on the {gpu.name}, {library.name} differs from the CPU by {apart:.2g} "
-                f"(the limit is {limit}), so it is refused. Try another precision or TensorRT version."
-            )
-        for cache in caches:
-            cache.mark_verified()
+    plans = [cache.plan_checksum for cache in caches]
+    probe.verify(graphs, folder, manifest, f"{library.name} on the {gpu.name}", plans)
     return graphs
 
 
@@ -81,9 +67,9 @@ def build_plans(folder: Path, manifest: Manifest, rebuild: bool = False) -> tupl
 
 def _caches(library: TensorRt, gpu: Gpu | None, folder: Path, manifest: Manifest) -> list[PlanCache]:
     sums, name = manifest.checksums, gpu.name if gpu else None
-    if library.rtx and "(sm_75)" in (name or ""):
+    if library.rtx and gpu and gpu.capability not in _RTX_CAPABILITIES and gpu.capability < _RTX_ALL_FROM:
         raise BackendError(
-            f"{library.name} has no float32 matrix product on the {name}, and every engine needs one. "
+            f"{library.name} cannot run these engines on the {name}. "
             "Use the extra vsr-sdk[tensorrt] or the cuda backend."
         )
     return [

@@ -1,9 +1,10 @@
 """Runs a TensorRT plan: a CUDA graph for each bucket of shapes, around one prompt in device memory."""
 
-import math
 import threading
+import warnings
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,50 +12,24 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import CLIP_INPUTS
-from vsr_runtime.inference.backends.cuda import CudaGraph, DeviceMemory, Gpu, MirroredMemory, Stream
+from vsr_runtime.inference.backends.cuda import CudaGraph, Gpu, Stream
+from vsr_runtime.inference.backends.device_buffers import Buffer, DeviceTensor, PromptBuffer, TensorPool
 from vsr_runtime.inference.backends.plan_cache import PlanCache
-from vsr_runtime.inference.backends.session import Shapes
+from vsr_runtime.inference.backends.session import KEPT_ON_DEVICE, Shapes
 from vsr_runtime.inference.backends.tensorrt_library import TensorRt
 
-_ALIGNMENT = 256
 _MOST_BUCKETS = 96
 
 
-class _Tensors:
-    """Named arrays in one block of mirrored memory, so that one copy moves them all."""
-
-    def __init__(self, gpu: Gpu, shapes: Shapes, types: Mapping[str, np.dtype]) -> None:
-        sizes = {name: math.prod(shape) * types[name].itemsize for name, shape in shapes.items()}
-        ends = np.cumsum([0, *(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes.values())]).tolist()
-        self.memory = MirroredMemory(gpu, ends[-1])
-        self._source: object = None
-        self.addresses = {
-            name: self.memory.address + start for name, start in zip(shapes, ends, strict=False)
-        }
-        self.arrays = {
-            name: self.memory.host[start : start + sizes[name]].view(types[name]).reshape(shapes[name])
-            for name, start in zip(shapes, ends, strict=False)
-        }
-
-    def forget(self) -> None:
-        self._source = None
-
-    def fill(self, values: Mapping[str, np.ndarray], source: object, stream: Stream) -> None:
-        """Copies nothing if `source` is the one that was copied last."""
-        if source is not self._source:
-            self.forget()
-            for name, array in self.arrays.items():
-                array[...] = values[name]
-            stream.upload(self.memory)
-            self._source = source
-
-
+@dataclass
 class _Bucket:
-    """A CUDA graph fixes shapes and addresses, so each set of shapes has its own context and buffers."""
+    """A CUDA graph fixes shapes and addresses, so each set of shapes has its own context, and no memory."""
 
-    def __init__(self, context: Any, inputs: dict[str, _Tensors], outputs: _Tensors) -> None:
-        self.context, self.inputs, self.outputs = context, inputs, outputs
-        self.graph: CudaGraph | None = None
+    context: Any
+    outputs: Shapes
+    addresses: tuple[int, ...] = ()
+    """Where the shared buffers were when its context was last pointed at them."""
+    graph: CudaGraph | None = None
 
 
 class TensorRtSession:
@@ -72,16 +47,18 @@ class TensorRtSession:
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         inputs = [name for name in names if engine.get_tensor_mode(name) == api.TensorIOMode.INPUT]
         self._outputs = [name for name in names if name not in inputs]
-        self._types = {name: np.dtype(api.nptype(engine.get_tensor_dtype(name))) for name in names}
+        types = {name: np.dtype(api.nptype(engine.get_tensor_dtype(name))) for name in names}
         self.input_shapes = {name: tuple(engine.get_tensor_shape(name)) for name in inputs}
         slots = {name: self.input_shapes[name] for name in inputs if name not in CLIP_INPUTS}
-        self._prompt, self._stream = _Tensors(gpu, slots, self._types), Stream(gpu)
-        self._scratch: DeviceMemory | None = None
+        self._stream = stream = Stream(gpu)
+        self._prompt, self._pool = PromptBuffer(gpu, stream, slots, types), TensorPool(gpu, stream)
+        self._buffers = {name: Buffer(gpu, stream, types[name]) for name in names if name not in slots}
+        self._scratch, self._can_capture = Buffer(gpu, stream, np.dtype(np.uint8)), True
         self._buckets: OrderedDict[tuple[tuple[int, ...], ...], _Bucket] = OrderedDict()
         self._kernels: Any = None
         self._lock, self._settings = threading.Lock(), self._context_settings()
 
-    def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
+    def run(self, inputs: Mapping[str, Any], prompt: Mapping[str, Floats]) -> list[Any]:
         with self._lock:
             try:
                 return self._run(inputs, prompt)
@@ -89,31 +66,50 @@ class TensorRtSession:
                 # Nothing is known of what reached the device, so nothing there is trusted again.
                 self._buckets.clear()
                 self._prompt.forget()
+                for buffer in self._buffers.values():
+                    buffer.forget()
                 raise
 
-    def _run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
+    def gather(self, parts: Sequence[tuple[DeviceTensor, np.ndarray]], size: int) -> DeviceTensor:
+        with self._lock:
+            return self._pool.gather(parts, size)
+
+    def _run(self, inputs: Mapping[str, Any], prompt: Mapping[str, Floats]) -> list[Any]:
         shapes = {name: inputs[name].shape for name in self.input_shapes if name in inputs}
         key = tuple(shapes.values())
         is_new = key not in self._buckets
         bucket = self._buckets[key] = self._new_bucket(shapes) if is_new else self._buckets.pop(key)
-        self._prompt.fill(prompt, prompt, self._stream)
-        for name, tensor in bucket.inputs.items():
-            tensor.fill(inputs, inputs[name], self._stream)
+        self._bind(bucket)
+        self._prompt.fill(prompt)
+        for name in shapes:
+            self._buffers[name].fill(inputs[name])
         if bucket.graph is None:
             self._enqueue(bucket)
         else:
             bucket.graph.launch()
-        self._stream.download(bucket.outputs.memory)
+        results = [self._fetch(name, shape) for name, shape in bucket.outputs.items()]
         self._stream.wait()
-        if is_new:  # only now, as a context's first run does work that cannot be recorded
-            bucket.graph = self._stream.capture(lambda: self._enqueue(bucket))
-            if self._kernels is not None:
-                self._cache.keep_timings(bytes(self._kernels.serialize()))
-        return [array.copy() for array in bucket.outputs.arrays.values()]
+        # Only now, as a context's first run does work that cannot be recorded.
+        if bucket.graph is None and self._can_capture:
+            self._capture(bucket)
+        if is_new and self._kernels is not None:
+            self._cache.keep_timings(bytes(self._kernels.serialize()))
+        return [result.copy() if isinstance(result, np.ndarray) else result for result in results]
+
+    def _fetch(self, name: str, shape: tuple[int, ...]) -> np.ndarray | DeviceTensor:
+        buffer = self._buffers[name]
+        return buffer.keep(shape, self._pool) if name == KEPT_ON_DEVICE else buffer.download(shape)
 
     def _enqueue(self, bucket: _Bucket) -> None:
         if not bucket.context.execute_async_v3(int(self._stream.handle)):
             raise self._library.failure("failed to run")
+
+    def _capture(self, bucket: _Bucket) -> None:
+        try:
+            bucket.graph = self._stream.capture(lambda: self._enqueue(bucket))
+        except BackendError as error:
+            self._can_capture = False
+            warnings.warn(f"TensorRT runs without CUDA graphs, which is slower: {error}", stacklevel=1)
 
     def _new_bucket(self, shapes: Shapes) -> _Bucket:
         while len(self._buckets) >= _MOST_BUCKETS:
@@ -121,20 +117,23 @@ class TensorRtSession:
         context = self._engine.create_execution_context(self._settings)
         if context is None or not all(context.set_input_shape(*named) for named in shapes.items()):
             raise self._library.failure(f"cannot take inputs of shapes {shapes}")
-        needed = context.update_device_memory_size_for_shapes()
-        if self._scratch is None or self._scratch.size < needed:
-            # Runs take turns, so they share one scratch area. The old one's address is in every CUDA graph.
-            self._buckets.clear()
-            self._scratch = None
-            self._scratch = DeviceMemory(self._gpu, needed)
-        context.set_device_memory(self._scratch.address, self._scratch.size)
-        inputs = {name: _Tensors(self._gpu, {name: shape}, self._types) for name, shape in shapes.items()}
-        results = {name: tuple(context.get_tensor_shape(name)) for name in self._outputs}
-        outputs = _Tensors(self._gpu, results, self._types)
-        for tensors in (self._prompt, *inputs.values(), outputs):
-            if not all(context.set_tensor_address(*named) for named in tensors.addresses.items()):
+        self._scratch.reserve((context.update_device_memory_size_for_shapes(),))
+        outputs = {name: tuple(context.get_tensor_shape(name)) for name in self._outputs}
+        for name, shape in (shapes | outputs).items():
+            self._buffers[name].reserve(shape)
+        return _Bucket(context, outputs)
+
+    def _bind(self, bucket: _Bucket) -> None:
+        """Points a context at the buffers: at first, and after a larger bucket has moved one."""
+        scratch = self._scratch.memory
+        addresses = {name: buffer.memory.address for name, buffer in self._buffers.items()}
+        if bucket.addresses != (now := (scratch.address, *addresses.values())):
+            bucket.graph = None
+            bucket.context.set_device_memory(scratch.address, scratch.size)
+            addresses |= self._prompt.addresses
+            if not all(bucket.context.set_tensor_address(*named) for named in addresses.items()):
                 raise self._library.failure("refused a buffer")
-        return _Bucket(context, inputs, outputs)
+            bucket.addresses = now
 
     def _context_settings(self) -> Any:
         """Scratch memory is ours to give: by default each context would take enough for the longest clip."""
