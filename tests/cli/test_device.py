@@ -1,16 +1,21 @@
 """`vsr-sdk doctor` and `vsr-sdk bench`."""
 
 import json
+import os
+import shutil
+import subprocess
+import sys
 from itertools import count
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from helpers import CLIP, cli
+from fake_gpu import install_fake_driver, install_fake_tensorrt
+from helpers import CLIP, FIXTURES, cli
 from vsr_sdk import device
 from vsr_sdk.bench import stages
-from vsr_sdk.cli import diagnosis
+from vsr_sdk.cli import backend_trial, diagnosis
 
 
 def test_a_jetson_is_named_with_its_power_mode(tmp_path):
@@ -42,6 +47,66 @@ def test_doctor_tries_each_backend_and_says_what_a_machine_without_a_gpu_lacks(m
     assert report["auto"] == "cpu" and findings["cpu"]["problem"] is None
     for backend in ("cuda", "tensorrt"):
         assert findings[backend]["problem"] and "needs an NVIDIA GPU" in findings[backend]["fix"]
+
+
+def test_offline_cores_are_found_and_are_a_problem_on_arm(tmp_path):
+    folder = tmp_path / "sys/devices/system/cpu"
+    folder.mkdir(parents=True)
+    (folder / "present").write_text("0-7\n")
+    (folder / "online").write_text("0-3,6\n")
+    facts = device.hardware(tmp_path) | {"system": "Linux aarch64", "board": "Orin"}
+    (finding,) = diagnosis.offline_cores(facts)
+    assert finding.problem.startswith("4, 5, 7 are offline") and "nvpmodel" in diagnosis.fix_for(
+        "cpu", facts, {}
+    )
+    assert not list(diagnosis.offline_cores(facts | {"system": "Linux x86_64"}))
+    (folder / "online").write_text("0-7\n")
+    assert "offline cores" not in device.hardware(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("backend", "versions", "remedy"),
+    [
+        ("cuda", {"onnxruntime-gpu": "1.27.0"}, "<1.27"),
+        ("tensorrt", {"tensorrt-cu13": "11.0.0", "cuda-python": "12.9"}, ".[tensorrt-cu12]"),
+        ("tensorrt", {"tensorrt-cu12": "10.3.0", "cuda-python": "13.0"}, ".[tensorrt-cu12]"),
+    ],
+)
+def test_a_driver_too_old_for_the_installed_build_is_named(monkeypatch, tmp_path, backend, versions, remedy):
+    install_fake_driver(monkeypatch, version=12040)
+    fix = diagnosis.fix_for(backend, device.hardware(tmp_path), versions)
+    assert "too old: it is for CUDA 12.4" in fix and remedy in fix
+    install_fake_driver(monkeypatch, version=13000)
+    assert "too old" not in diagnosis.fix_for(backend, device.hardware(tmp_path), versions)
+
+
+def test_doctor_outlives_an_onnx_runtime_that_ends_the_process_at_import(tmp_path):
+    (tmp_path / "onnxruntime.py").write_text("import os\nos.write(2, b'Assertion failed')\nos._exit(134)")
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    command = [sys.executable, "-m", "vsr_sdk", "doctor"]
+    doctor = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    assert doctor.returncode == 1 and "cpu: it crashed with status 134. Assertion failed" in doctor.stdout
+
+
+def test_doctors_test_prints_a_comparison_for_each_backend_that_starts(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    report = cli("doctor", "--test", "--engine", FIXTURES / "v1/attention/engine").stdout
+    started, _, others = report.partition("cpu: starts")[2].partition("cuda: ")
+    assert (
+        "a video: differs from the CPU by" in started and "differs" not in others and "FAILED" not in report
+    )
+
+
+def test_doctors_test_fails_a_gpu_that_is_wrong_only_where_its_probe_does_not_look(monkeypatch, tmp_path):
+    trt = install_fake_tensorrt(monkeypatch, tmp_path / "cache")
+    trt.miscompute = lambda output: -output if output.shape[1] > 100 else output
+    checks = list(
+        backend_trial.run(shutil.copytree(FIXTURES / "v1/engine", tmp_path / "engine"), "tensorrt", True)
+    )
+    assert [check.name for check in checks if not check.passed] == ["200 frames"]
+    findings = [diagnosis.Finding("tensorrt", checks=tuple(checks))]
+    monkeypatch.setattr(diagnosis, "try_backends", lambda *_: findings)
+    assert cli("doctor", "--test", status=1).stdout.count("FAILED") == 1
 
 
 def test_a_read_that_takes_a_tenth_of_the_clips_length_has_a_real_time_factor_of_a_tenth(monkeypatch):
