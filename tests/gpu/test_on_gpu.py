@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from helpers import CLIP, FAMILIES, FIXTURES, SAID
-from vsr_runtime.formats.manifest import find_engine
-from vsr_runtime.inference.backends import driver, probe, tensorrt_library
-from vsr_runtime.inference.engine import Engine
+from vsr_runtime.formats.manifest import find_engine, read_manifest
+from vsr_runtime.inference.backends import choice, driver, probe, tensorrt_library
 from vsr_sdk import LipClip, Recognizer, device
 
 
@@ -36,11 +35,12 @@ def test_a_clip_is_read_and_users_stay_apart_at_every_length(backend, lips):
 
 
 def assert_agrees_with_the_cpu(folder, backend, tmp_path):
-    engine = Engine(shutil.copytree(folder, tmp_path / "engine"), backend)
-    difference = probe.difference(
-        engine.graphs, probe.reference(engine.folder, engine.manifest), engine.manifest
-    )
-    assert difference <= probe.TOLERANCES[engine.manifest.precision]
+    folder = shutil.copytree(folder, tmp_path / "engine")
+    manifest = read_manifest(folder)
+    graphs, on_cpu = choice.start(folder, manifest, backend), probe.reference(folder, manifest)
+    for frames in (41, 130, 9):
+        crops = probe.moving_pattern(frames, manifest.crop.shape)
+        assert probe.difference(graphs, on_cpu, manifest, crops) <= probe.TOLERANCES[manifest.precision]
 
 
 def test_the_built_in_engine_agrees_with_the_cpu(backend, tmp_path):

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from fake_gpu import FakeCuda, Status, install_fake_cuda_provider, install_fake_driver, install_fake_tensorrt
 from helpers import FIXTURES, cli
+from vsr_runtime.formats.manifest import read_manifest
 from vsr_runtime.formats.prompt_file import fill_slots
-from vsr_runtime.inference.backends import buckets, onnx_cuda, plan_builder, probe
+from vsr_runtime.inference.backends import buckets, choice, onnx_cuda, plan_builder, probe
 from vsr_runtime.inference.backends.buckets import FRAMES, bucket_for
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.inference.kv_cache import KvCache
@@ -241,9 +242,10 @@ def test_searches_and_their_copies_take_turns_on_the_device_and_score_as_on_the_
     trt, monkeypatch, tmp_path, kind, backend
 ):
     install_fake_cuda_provider(monkeypatch)
-    engine = Engine(shutil.copytree(FIXTURES / "v1" / kind / "engine", tmp_path / "engine"), backend)
-    both, rng = (engine.graphs, probe.reference(engine.folder, engine.manifest)), np.random.default_rng(0)
-    searches = [[start_search(graphs, engine.manifest, frames) for graphs in both] for frames in (20, 70)]
+    folder = shutil.copytree(FIXTURES / "v1" / kind / "engine", tmp_path / "engine")
+    manifest, rng = read_manifest(folder), np.random.default_rng(0)
+    both = choice.start(folder, manifest, backend), probe.reference(folder, manifest)
+    searches = [[start_search(graphs, manifest, frames) for graphs in both] for frames in (20, 70)]
     for step, beam in enumerate((3, 20, 20, 2, 50, 50, 50, 50, 5, 1, 17)):
         if step == 3:
             searches.append(list(map(copy.copy, searches[0])))

@@ -55,10 +55,11 @@ def _open(graph: Path | bytes) -> Any:
 
 @dataclass(frozen=True)
 class _Handle:
-    """An output on the device. It points into its binding, which keeps the session's allocator alive."""
+    """An output on the device. It points into its binding, and its memory is its session's."""
 
     value: Any
     binding: Any
+    session: Any
 
 
 class BoundSession:
@@ -82,7 +83,7 @@ class BoundSession:
             for name in self._outputs:
                 binding.bind_output(name, DEVICE if name == KEPT_ON_DEVICE else "cpu")
             return [
-                _Handle(value, binding) if name == KEPT_ON_DEVICE else value.numpy().copy()
+                _Handle(value, binding, self._session) if name == KEPT_ON_DEVICE else value.numpy().copy()
                 for name, value in zip(self._outputs, _results(self._session, binding), strict=True)
             ]
 
@@ -97,7 +98,7 @@ class BoundSession:
             for name, value in zip(gather_graph.INPUTS, values, strict=True):
                 binding.bind_ortvalue_input(name, value)
             binding.bind_output(gather_graph.OUTPUT, DEVICE)
-            return _Handle(_results(self._gatherer, binding)[0], binding)
+            return _Handle(_results(self._gatherer, binding)[0], binding, self._gatherer)
 
     @cached_property
     def _gatherer(self) -> Any:
