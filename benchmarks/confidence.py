@@ -6,7 +6,7 @@ from pathlib import Path
 from vsr_runtime.evaluation.folder import evaluate
 from vsr_runtime.evaluation.reliability import reliabilities
 from vsr_sdk import Recognizer
-from vsr_sdk.cli.reliability_plot import plot_reliability
+from vsr_sdk.cli.evaluation_plot import plot_evaluation
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folders", type=Path, nargs="+")
@@ -20,4 +20,4 @@ for folder, run in zip(arguments.folders, runs, strict=True):
     print(f"{folder}: WER {run.scores['base'].wer}, {run.rejected('base')} rejected")
     print(*(f"  {level}: {one}" for level, one in run.reliability("base").items()), sep="\n")
 print("together", *(f"  {level}: {one}" for level, one in together.items()), sep="\n")
-arguments.plot.write_text(plot_reliability({"all": together}))
+arguments.plot.write_text(plot_evaluation({"all": together}, {}))

@@ -1,6 +1,6 @@
 """Redraw the demo's clips: a drawn face, moved by lip shapes measured from one GRID speaker.
 
-    python tools/draw_demo.py ../shared/grid/train
+    python tools/draw_demo.py ../shared/grid/train ../shared/grid/word_times.csv
 
 Only lip contours and the brightness between the lips are taken from the video. No pixel is copied.
 """
@@ -8,7 +8,9 @@ Only lip contours and the brightness between the lips are taken from the video. 
 import argparse
 import csv
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -18,12 +20,18 @@ import numpy as np
 from drawn_face import SIZE, MouthShape, draw_face
 from vsr_runtime.errors import VsrError
 from vsr_runtime.limits import FPS
-from vsr_runtime.text.labels import read_labels
+from vsr_runtime.text.labels import LabelledClip, read_labels
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import LipClip
+from vsr_train.data.word_times import add_word_times
 
 DEMO_CLIPS = Path(__file__).parents[1] / "sdk/vsr_sdk/demo_clips"
 COUNTS = {"enroll": 24, "test": 12}
+# Each command is these words, cut from a different sentence for each take.
+COMMANDS = ("place green", "set white with", "lay blue", "four please")
+OTHERS = ("bin red", "five soon", "zero now", "red at", "six now", "one again", "white by", "three again")
+TAKES = {"enroll": 4, "test": 2}
+_REST_FRAMES = 8
 _BANDS = 4
 _UPPER_INNER, _LOWER_INNER = list(range(21, 30)), list(range(39, 30, -1))
 
@@ -43,7 +51,7 @@ def measure(clip: LipClip) -> Iterator[MouthShape]:
         yield MouthShape(drawn, opening * np.clip((grey / np.median(crop) - 0.45) / 0.65, 0, 1))
 
 
-def write_clip(path: Path, shapes: Iterator[MouthShape], rng: np.random.Generator) -> None:
+def write_clip(path: Path, shapes: Iterable[MouthShape], rng: np.random.Generator) -> None:
     phase, blink_at = rng.uniform(0, 6), int(rng.integers(5, 70))
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": "veryslow"})
@@ -55,28 +63,57 @@ def write_clip(path: Path, shapes: Iterator[MouthShape], rng: np.random.Generato
         container.mux(stream.encode())
 
 
+def sayings(text: str, clips: Iterable[LabelledClip]) -> Iterator[list[MouthShape]]:
+    """The text out of each sentence that has it, with the lips at rest before and after."""
+    words = tuple(text.split())
+    for clip in clips:
+        at = next((at for at in range(len(clip.words)) if clip.words[at : at + len(words)] == words), None)
+        if at is not None and clip.word_times:
+            first, end = (
+                round(FPS * clip.word_times[at][0]),
+                round(FPS * clip.word_times[at + len(words) - 1][1]),
+            )
+            with suppress(VsrError):
+                shapes = list(measure(extract_lips(clip.path)))[max(first - 1, 0) : end + 1]
+                yield [shapes[0]] * _REST_FRAMES + shapes + [shapes[-1]] * _REST_FRAMES
+
+
+def write_folder(
+    folder: Path, takes: Iterable[tuple[str, Iterable[MouthShape]]], rng: np.random.Generator
+) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    rows = [("file_name", "text")]
+    for number, (text, shapes) in enumerate(takes, start=1):
+        rows.append((f"{number:02}.mp4", text))
+        write_clip(folder / rows[-1][0], shapes, rng)
+    with (folder / "metadata.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def sentences(clips: Iterable[LabelledClip]) -> Iterator[tuple[str, Iterable[MouthShape]]]:
+    for clip in clips:
+        with suppress(VsrError):
+            yield clip.text, measure(extract_lips(clip.path))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("word_times", type=Path)
     parser.add_argument("--speaker", default="s1")
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     clips = [clip for clip in read_labels(arguments.folder)[0] if clip.speaker == arguments.speaker]
-    shuffled = (clips[index] for index in rng.permutation(len(clips)))
+    shuffled = add_word_times([clips[index] for index in rng.permutation(len(clips))], arguments.word_times)
+    unused = sentences(shuffled)
     for part, count in COUNTS.items():
-        shutil.rmtree(DEMO_CLIPS / part, ignore_errors=True)
-        (DEMO_CLIPS / part).mkdir(parents=True)
-        rows: list[tuple[str, str]] = []
-        while len(rows) < count:
-            clip = next(shuffled)
-            try:
-                lips = extract_lips(clip.path)
-            except VsrError:
-                continue
-            rows.append((f"{len(rows) + 1:02}.mp4", clip.text))
-            write_clip(DEMO_CLIPS / part / rows[-1][0], measure(lips), rng)
-        with (DEMO_CLIPS / part / "metadata.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([("file_name", "text"), *rows])
+        write_folder(DEMO_CLIPS / part, islice(unused, count), rng)
+    said = {text: sayings(text, shuffled) for text in (*COMMANDS, *OTHERS)}
+    for part, count in TAKES.items():
+        takes = [(text, one) for text in COMMANDS for one in islice(said[text], count)]
+        write_folder(DEMO_CLIPS / "commands" / part, takes, rng)
+    write_folder(DEMO_CLIPS / "commands/other", [(text, next(said[text])) for text in OTHERS], rng)
 
 
 if __name__ == "__main__":

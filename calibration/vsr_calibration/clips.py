@@ -20,7 +20,7 @@ from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
-from vsr_runtime.vision.stillness import is_still
+from vsr_runtime.vision.movement import is_still
 
 _MOST_CLIPS, _FEWEST_CLIPS = 32, 3
 _LONGEST_FRAMES = 10 * FPS

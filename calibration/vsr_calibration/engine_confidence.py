@@ -1,105 +1,159 @@
-"""Calibrates an engine's confidences, for each way in which it can read."""
+"""Fits an engine's verifier, for each way in which it can read."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vsr_calibration.confidence import VIEWS, Example, fit_confidence, views_of
-from vsr_runtime.decoding.confidence import applied_to
+from vsr_calibration.phrase_examples import phrase_examples
+from vsr_calibration.regression import Example, fit_calibration
+from vsr_calibration.text_examples import Labelled, TextExamples
 from vsr_runtime.decoding.decoder import DecoderConfig
-from vsr_runtime.errors import EngineError, GrammarError, LabelError
+from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.errors import EngineError, LabelError
 from vsr_runtime.evaluation.reliability import Reliability, reliabilities
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.formats.calibration import Calibration
-from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE
-from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.formats.calibration import OWN_PHRASES, Calibration, Calibrations
+from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE, read_manifest
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.phrases.decoding_graph import DecodingGraph
+from vsr_runtime.phrases.decoding_graph import Vocabulary
 from vsr_runtime.progress import OnProgress, Progress, quietly
-from vsr_runtime.streaming.clip_reader import ClipReader
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.labels import read_labels
+from vsr_runtime.text.labels import LabelledClip, read_labels, videos_in
+from vsr_runtime.user import User
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import LipClip
 
 FEWEST_CLIPS, MOST_CLIPS = 20, 300
 _FOLDS = 5
-Labelled = tuple[LipClip, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Scores:
+    words: Reliability | None
+    missed: float
+    """The share of right readings that are rejected."""
+    false_commands: float
+    """The share of wrong ones, staged and real, that are accepted."""
 
 
 @dataclass(frozen=True)
 class Fitted:
     calibration: Calibration
-    before: Reliability
-    after: Reliability
-    """Of words, with each clip scored by a fit that had not seen it."""
+    before: Scores
+    after: Scores
+    """With each clip scored by a fit that had not seen it."""
 
 
 def calibrate_engine(
-    name: str, folders: Sequence[Path], on_progress: OnProgress = quietly
+    name: str,
+    folders: Sequence[Path],
+    not_commands: Sequence[Path] = (),
+    own_phrases: Sequence[Path] = (),
+    on_progress: OnProgress = quietly,
 ) -> dict[str, Fitted]:
+    """Each folder of `own_phrases` holds several takes of each of one person's phrases."""
     if name in (folder.name for folder in BUILT_IN_ENGINES.iterdir()):
         raise EngineError(f"{name} is built in, and stays as it is. Make your own with `vsr-sdk export`.")
-    engine = Engine(name)
-    labels = [clip for folder in folders for clip in read_labels(folder)[0]]
-    count = min(len(labels), MOST_CLIPS)
-    spread = [labels[index * len(labels) // count] for index in range(count)]
-    cropped = crop_many(spread, lambda label: extract_lips(label.path, engine.manifest.crop), on_progress)
-    clips = [(lips, label.words) for label, lips in cropped]
+    user = User(Engine(name), None)
+
+    def cropped(labels: Sequence[LabelledClip]) -> list[tuple[LabelledClip, LipClip]]:
+        count = min(len(labels), MOST_CLIPS)
+        spread = [labels[index * len(labels) // count] for index in range(count)]
+        return list(
+            crop_many(spread, lambda label: extract_lips(label.path, user.engine.manifest.crop), on_progress)
+        )
+
+    clips = [
+        (lips, label.words)
+        for label, lips in cropped([one for folder in folders for one in read_labels(folder)[0]])
+    ]
     if len(clips) < FEWEST_CLIPS:
         raise LabelError(
             f"calibration needs {FEWEST_CLIPS} usable labelled clips or more, and has {len(clips)}."
         )
-    fitted, empty = {}, fill_slots(engine.manifest.slots, {})
-    for graph in _ways_of_reading(engine, clips):
-        reader = ClipReader(engine.graphs, empty, graph, {}, rejects=True)
-        examples: list[list[Example]] = []
-        for seed, (clip, truth) in enumerate(clips):
-            on_progress(Progress(graph.mode, seed, len(clips)))
-            views = [replace(clip, crops=crops) for crops in views_of(clip.crops, seed)]
-            # Only what is accepted gets a confidence.
-            hypotheses = [(view, reader.hypothesis(view)) for view in views]
-            examples.append(
-                [
-                    (hypothesis, truth)
-                    for view, hypothesis in hypotheses
-                    if reader.judge(view, hypothesis).words
-                ]
-            )
-        if sum(map(len, examples)) >= VIEWS * FEWEST_CLIPS // 2:
-            fitted[graph.mode] = _fit(examples)
-    if not fitted:
+    talk = [lips for _, lips in cropped([one for folder in not_commands for one in videos_in(folder)])]
+    examples = list(text_examples(user, clips, talk, on_progress))
+    for person, folder in enumerate(own_phrases):
+        user.require_features()
+        takes = [(" ".join(label.words), lips) for label, lips in cropped(read_labels(folder)[0])]
+        examples += phrase_examples(takes, user.encode, person * MOST_CLIPS)
+    usable = {
+        mode: own
+        for mode, own in by_mode(examples).items()
+        if 2 * len({one.clip for one in own if one.said}) >= FEWEST_CLIPS
+    }
+    if not usable:
         raise LabelError("the engine reads too few of these clips to be calibrated on them.")
-    confidence = {mode: one.calibration for mode, one in fitted.items()}
-    write_file(engine.folder / MANIFEST_FILE, FORMAT.dump(replace(engine.manifest, confidence=confidence)))
+    fitted, earlier = {mode: _fit(own) for mode, own in usable.items()}, user.engine.manifest.confidence
+    kept = {OWN_PHRASES: earlier[OWN_PHRASES]} if OWN_PHRASES in earlier else {}
+    store_calibrations(user.engine.folder, kept | {mode: one.calibration for mode, one in fitted.items()})
     return fitted
 
 
-def _ways_of_reading(engine: Engine, clips: list[Labelled]) -> Iterator[DecodingGraph]:
-    manifest, texts = engine.manifest, list(dict.fromkeys(" ".join(truth) for _, truth in clips))
-    # Some of what is said to a list of phrases is not on it.
-    listed = [text for index, text in enumerate(texts) if index % 7 < 6]
-    grammars = [None, Grammar(phrases=listed), *([Grammar(manifest.grammar)] if manifest.grammar else [])]
-    for decoder_config in (
+def store_calibrations(engine: Path, calibrations: Calibrations) -> None:
+    write_file(engine / MANIFEST_FILE, FORMAT.dump(replace(read_manifest(engine), confidence=calibrations)))
+
+
+def text_examples(
+    user: User, clips: Sequence[Labelled], talk: Sequence[LipClip], on_progress: OnProgress = quietly
+) -> Iterator[Example]:
+    """Clips are numbered in order, and the talk after them."""
+    engine, manifest = user.engine, user.engine.manifest
+    grammar = Grammar(manifest.grammar) if manifest.grammar else None
+    searches = [
         None,
         *([DecoderConfig(manifest.decoder.kind, engine.text_tokenizer)] if manifest.decoder else []),
-    ):
-        for grammar in grammars:
-            try:
-                yield DecodingGraph.of(manifest.output, engine.tokenizer, grammar, decoder_config)
-            except GrammarError:  # the labels hold a word that this search cannot spell
-                continue
+    ]
+    for search in searches:
+        staged = TextExamples(
+            user.encode, Vocabulary(manifest.output, engine.tokenizer, search, engine.words), grammar, clips
+        )
+        for number in range(len(clips) + len(talk)):
+            on_progress(
+                Progress(
+                    f"reading with {search.kind if search else manifest.output}",
+                    number,
+                    len(clips) + len(talk),
+                )
+            )
+            yield from (
+                staged.of_clip(number)
+                if number < len(clips)
+                else staged.of_talk(talk[number - len(clips)], number)
+            )
 
 
-def _fit(clips: list[list[Example]]) -> Fitted:
-    def without(fold: int) -> Calibration:
-        kept = [one for index, own in enumerate(clips) if index % _FOLDS != fold for one in own]
-        return fit_confidence(kept, None)
+def by_mode(examples: Iterable[Example]) -> dict[str, list[Example]]:
+    groups = defaultdict(list)
+    for example in examples:
+        groups[example.hypothesis.mode].append(example)
+    return dict(groups)
 
-    folds = [without(fold) for fold in range(_FOLDS)]
-    scored = [(folds[index % _FOLDS], *one) for index, own in enumerate(clips) for one in own]
-    truths = [truth for _, _, truth in scored]
-    before = reliabilities([hypothesis for _, hypothesis, _ in scored], truths)["words"]
-    after = reliabilities([applied_to(fit, hypothesis) for fit, hypothesis, _ in scored], truths)["words"]
-    return Fitted(replace(without(-1), clips=len(clips)), before, after)
+
+def _fit(examples: list[Example]) -> Fitted:
+    mode = examples[0].hypothesis.mode
+    folds = [
+        Verifier({mode: fit_calibration([one for one in examples if one.clip % _FOLDS != fold] or examples)})
+        for fold in range(_FOLDS)
+    ]
+    return Fitted(
+        fit_calibration(examples), _scores(examples, [Verifier({})] * _FOLDS), _scores(examples, folds)
+    )
+
+
+def _scores(examples: list[Example], folds: list[Verifier]) -> Scores:
+    verifiers = (folds[one.clip % _FOLDS] for one in examples)
+    read = [
+        own.transcript(one.hypothesis, own.chance(one.hypothesis))
+        for one, own in zip(examples, verifiers, strict=True)
+    ]
+    spoken = [(result, one.said) for result, one in zip(read, examples, strict=True) if one.said]
+    accepted = sum(bool(result.words) for result, _ in spoken)
+    return Scores(
+        words=reliabilities([result for result, _ in spoken], [said for _, said in spoken]).get("words"),
+        missed=1 - accepted / len(spoken),
+        false_commands=(sum(bool(result.words) for result in read) - accepted)
+        / max(len(read) - len(spoken), 1),
+    )

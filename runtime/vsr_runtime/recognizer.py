@@ -3,29 +3,34 @@
 import copy
 import math
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, Literal, get_args
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.decoder import DecoderConfig
 from vsr_runtime.decoding.transcript import Transcript, Update
+from vsr_runtime.decoding.verifier import SENSITIVITY, Verifier
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
-from vsr_runtime.formats.prompt_file import Prompt, fill_slots, load_prompt
+from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS
 from vsr_runtime.inference.backends.probe import moving_pattern
-from vsr_runtime.inference.engine import Engine
+from vsr_runtime.inference.engine import Engine, Engines
 from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
-from vsr_runtime.phrases.decoding_graph import DecodingGraph
-from vsr_runtime.streaming.clip_reader import ClipReader
-from vsr_runtime.streaming.endpointer import Pace
-from vsr_runtime.streaming.long_video import read_lips, read_mouth_frames, updates_in
+from vsr_runtime.phrases.decoding_graph import DecodingGraph, Vocabulary, unreadable_problem
+from vsr_runtime.streaming.endpointer import Endpointing
+from vsr_runtime.streaming.pipeline import Pipeline, PipelineOptions
+from vsr_runtime.streaming.recording import read_clip, read_together, updates_in
+from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.stream import Stream
-from vsr_runtime.streaming.stream_state import StreamState
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.vision.extract import extract_lips, naming, track_mouths
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.user import User
+from vsr_runtime.vision.extract import lips_of, naming, track_mouths
 from vsr_runtime.vision.frames import Color, FrameOptions, Region, timed_frames
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.tracker import start_face_models
@@ -34,14 +39,53 @@ PromptSource = str | os.PathLike[str] | bytes | None
 Search = Literal["auto", "ctc"]
 MAX_BEAM = 128
 _WARM_UP_STEPS = 5
+_FILE_NAME = re.compile(
+    r"[^()\[\]|#\n]*\w\.(grammar|gram|jsgf|txt|rules)|[^\s()\[\]|#]*\w\.[a-z]\w+", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class _Options:
+    grammar: Grammar | None
+    """The caller's."""
+    free: bool
+    reject: bool
+    sensitivity: float
+    endpointing: Endpointing
+    search: Search
+    beam: int | None
+    as_baseline: bool = False
+    """Words that the backbone never learned are spelled all the same, to measure what a prompt gains."""
+
+    def __post_init__(self) -> None:
+        if self.free and self.grammar is not None:
+            raise GrammarError("free decoding takes no phrases and no grammar. Give one or the other.")
+        if not (isinstance(self.sensitivity, Real) and 0 <= self.sensitivity <= 1):
+            raise EngineError(f"sensitivity must be a number from 0 to 1, not {self.sensitivity!r}.")
+        if not isinstance(self.endpointing, Endpointing):
+            raise VideoError(f"endpointing must be an Endpointing, not {self.endpointing!r}.")
 
 
 class Recognizer:
     """Reads one user's lips. It never changes after it is made, so threads can share it.
 
-    What may be said comes from `phrases` and `grammar`, else from the prompt, else from the engine.
-    `free=True` decodes without any of them, and `reject=False` always takes the nearest. On an engine with a
-    decoder network, `search="ctc"` leaves that out, which is faster, and `beam` sets the width of its search.
+    Args:
+        engine: A folder that `vsr-sdk export` wrote, or a built-in name. By default, the built-in engine that
+            the
+            prompt was made for.
+        prompt: The user's prompt file, as a path or bytes.
+        backend: "auto", "cpu", "cuda" or "tensorrt".
+        phrases: What may be said. With neither this nor `grammar`, the prompt decides, and else the engine.
+        grammar: The text of rules for what may be said.
+        free: Decode any text, and reject none.
+        reject: False gives the nearest allowed text to any speech.
+        sensitivity: From 0 to 1. Higher accepts more.
+        endpointing: How long a rest ends an utterance.
+        search: "ctc" leaves out an engine's decoder network, which is faster.
+        beam: The width of a decoder network's search.
+
+    Raises:
+        EngineError, PromptError, GrammarError, BackendError
     """
 
     def __init__(
@@ -54,20 +98,21 @@ class Recognizer:
         grammar: str | None = None,
         free: bool = False,
         reject: bool = True,
+        sensitivity: float = SENSITIVITY,
+        endpointing: Endpointing | None = None,
         search: Search = "auto",
         beam: int | None = None,
     ) -> None:
-        constrained = phrases is not None or grammar is not None
-        if free and constrained:
-            raise GrammarError("free decoding takes no phrases and no grammar. Give one or the other.")
-        self._engine = Engine(engine, backend)
-        self._decoder_config = _decoder_config(self._engine, search, beam)
-        self._caller_decides = free or constrained
-        if not self._caller_decides:
-            grammar = self._engine.manifest.grammar
-        language = None if grammar is None and phrases is None else Grammar(grammar, phrases)
-        self._shared, self._rejects = self._graph_of(language), reject
-        self._take_on(prompt)
+        options = _Options(
+            grammar=_grammar_of(grammar, phrases),
+            free=free,
+            reject=reject,
+            sensitivity=sensitivity,
+            endpointing=endpointing or Endpointing(),
+            search=search,
+            beam=beam,
+        )
+        self._start(Engines(engine, backend), open_prompt(prompt), options)
 
     @property
     def backend(self) -> str:
@@ -76,15 +121,17 @@ class Recognizer:
 
     @property
     def precision(self) -> str:
+        """The engine's: "fp32", "fp16" or "int8"."""
         return self._engine.manifest.precision
 
     @property
     def calibrated(self) -> bool:
         """Whether confidences are fitted probabilities, for this engine, user and way of reading."""
-        return self._clips.calibrated
+        return self.span_reader.calibrated
 
     @property
     def crop_spec(self) -> CropSpec:
+        """The crop that the engine reads."""
         return self._engine.manifest.crop
 
     @property
@@ -93,10 +140,43 @@ class Recognizer:
         return self._engine.tokenizer.tokens
 
     def with_prompt(self, prompt: PromptSource) -> "Recognizer":
-        """A reader for another user, on the same running engine."""
-        reader = copy.copy(self)
-        reader._take_on(prompt)
-        return reader
+        """A reader for another user, or for none, with the same options and running engine."""
+        loaded = open_prompt(prompt)
+        return self._with(User(self._engines.of(loaded), loaded), self._options)
+
+    def with_options(
+        self,
+        *,
+        phrases: Iterable[str] | None = None,
+        grammar: str | None = None,
+        free: bool | None = None,
+        reject: bool | None = None,
+        sensitivity: float | None = None,
+        endpointing: Endpointing | None = None,
+    ) -> "Recognizer":
+        """A reader for the same user and engine. What is not named stays.
+
+        `phrases`, `grammar` and `free` together replace what may be said: `free=False` alone leaves it to the
+        prompt.
+        """
+        changes: dict[str, Any] = {"reject": reject, "sensitivity": sensitivity, "endpointing": endpointing}
+        changes = {name: value for name, value in changes.items() if value is not None}
+        if not (phrases is None and grammar is None and free is None):
+            changes |= {"grammar": _grammar_of(grammar, phrases), "free": bool(free)}
+        return self._with(self._user, replace(self._options, **changes))
+
+    def unadapted(self) -> "Recognizer":
+        """The base model, choosing among the same sentences: what this reader's prompt must beat."""
+        options = replace(
+            self._options, grammar=self._grammar, as_baseline=bool(self._user.prompt.header.phrases)
+        )
+        return self._with(User(self._engine, None), options)
+
+    def check(self) -> None:
+        """Raises now the `GrammarError` that reading would: a text has words that this user must record
+        first."""
+        if self._problem is not None:
+            raise GrammarError(self._problem)
 
     def warmup(self, seconds: float = 5.0) -> None:
         """Pays now what the first reading of a clip of up to this length would pay."""
@@ -110,19 +190,11 @@ class Recognizer:
         if self.backend != "cpu":
             lengths += [frames, *(size for size in reversed(FRAMES) if size < frames)]
         for length in lengths:
-            encoding = self._clips.encode(
-                LipClip(moving_pattern(length, self.crop_spec.shape), self.crop_spec)
-            )
+            encoding = self._user.encode(moving_pattern(length, self.crop_spec.shape))
             if encoding.text_model is not None and self._decoder_config is not None:
                 _warm_up_search(
                     KvCache(encoding.text_model), self._decoder_config.width, self.backend != "cpu"
                 )
-
-    def unadapted(self) -> "Recognizer":
-        """The base model, choosing among the same sentences: what this reader's prompt must beat."""
-        reader = self.with_prompt(None)
-        reader._clips = replace(reader._clips, graph=self._unadapted_graph)
-        return reader
 
     def read(
         self,
@@ -133,14 +205,32 @@ class Recognizer:
         color: Color | None = None,
         region: Region | None = None,
         landmarks: Iterable[Any] | None = None,
+        cropped: bool = False,
     ) -> Transcript:
-        """Read a video's path, an array or iterable of frames, or a `LipClip`."""
-        options = FrameOptions(fps, timestamps, color, region, landmarks=landmarks)
+        """Reads a recording.
+
+        Args:
+            frames: A video's path, an array or iterable of uint8 frames, or a `LipClip`.
+            fps: The frames' rate, 25 by default. It overrides a video file's own times.
+            timestamps: Each frame's time in seconds, in place of `fps`.
+            color: "rgb" or "bgr". By default it is told from the skin.
+            region: The `(x, y, width, height)` to look in.
+            landmarks: The app's own FaceLandmarker result for each frame.
+            cropped: The frames are already aligned mouth crops.
+
+        Raises:
+            VideoError, NoFaceError, UnreadableMouthError, GrammarError
+        """
+        options = FrameOptions(
+            fps=fps, timestamps=timestamps, color=color, region=region, landmarks=landmarks, cropped=cropped
+        )
+        pipeline = self.pipeline()
         if isinstance(frames, LipClip):
-            return read_lips(self._clips, self._lips(frames, options))
+            return read_clip(lips_of(frames, self.crop_spec, options), pipeline)
         with naming(frames):
-            mouth_frames = track_mouths(frames, self.crop_spec, options, MAX_VIDEO_SECONDS)
-            return read_mouth_frames(self._clips, mouth_frames, self.crop_spec)
+            return read_together(
+                track_mouths(frames, self.crop_spec, options, MAX_VIDEO_SECONDS), [pipeline]
+            )[0]
 
     def stream(
         self,
@@ -151,13 +241,19 @@ class Recognizer:
         color: Color | None = None,
         region: Region | None = None,
         landmarks: Iterable[Any] | None = None,
+        cropped: bool = False,
         partials: bool = True,
     ) -> Iterator[Update]:
-        """Transcripts and events as they happen, from a video's path or any number of frames."""
-        options = FrameOptions(fps, timestamps, color, region, landmarks=landmarks)
+        """Transcripts and events as they happen.
+
+        It takes what `read` takes, but a `LipClip`, for as long as it lasts.
+        """
+        options = FrameOptions(
+            fps=fps, timestamps=timestamps, color=color, region=region, landmarks=landmarks, cropped=cropped
+        )
         if isinstance(frames, str | os.PathLike):
-            return self._stream_file(frames, options, partials)
-        stream = self.start_stream(color=color, region=region, partials=partials)
+            return self._stream_file(frames, options, self.pipeline(partials))
+        stream = self.start_stream(color=color, region=region, cropped=cropped, partials=partials)
         return stream.over(timed_frames(frames, options))
 
     def start_stream(
@@ -165,72 +261,112 @@ class Recognizer:
         *,
         color: Color | None = None,
         region: Region | None = None,
+        cropped: bool = False,
         partials: bool = True,
         push_to_talk: bool = False,
     ) -> Stream:
         """For a camera's callback, which pushes each frame with its time."""
-        options = FrameOptions(color=color, region=region)
-        return Stream(self._state(partials, push_to_talk), self.crop_spec, options, push_to_talk)
+        options = FrameOptions(color=color, region=region, cropped=cropped)
+        return Stream(lambda: self.pipeline(partials, push_to_talk), options)
 
     def log_probs(self, frames: Any) -> Floats:
         """(T, tokens) from a CTC network, or (1, classes) from one that classifies words."""
-        return self._clips.encode(self._lips(frames, FrameOptions())).log_probs
+        return self._user.encode(lips_of(frames, self.crop_spec, FrameOptions()).crops).log_probs
 
-    def _stream_file(self, path: Any, options: FrameOptions, partials: bool) -> Iterator[Update]:
-        with naming(path):
-            mouth_frames = track_mouths(path, self.crop_spec, options, MAX_VIDEO_SECONDS)
-            yield from updates_in(mouth_frames, self._state(partials))
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process starts the engine for itself, once."""
+        return _restored, (self._engines.name, self._engines.backend, self._user.prompt, self._options)
 
-    def _state(self, partials: bool, push_to_talk: bool = False) -> StreamState:
-        pace = Pace(partials, skips_passes=self.backend == "cpu" and self._engine.is_large)
-        return StreamState(self._clips, self.crop_spec, pace, push_to_talk)
+    def _start(self, engines: Engines, prompt: Prompt | None, options: _Options) -> None:
+        self._engines, self._shared = engines, dict[Engine, tuple[Grammar | None, DecodingGraph]]()
+        self._take_on(User(engines.of(prompt), prompt), options)
 
-    def _lips(self, frames: Any, options: FrameOptions) -> LipClip:
-        if not isinstance(frames, LipClip):
-            return extract_lips(frames, self.crop_spec, options)
-        if frames.spec != self.crop_spec:
-            raise VideoError(
-                f"the LipClip is {frames.spec}, and the engine reads {self.crop_spec}. Crop again."
-            )
-        extras = (options.timestamps, options.region, options.landmarks)
-        if options.fps not in (None, FPS) or any(option is not None for option in extras):
-            raise VideoError(
-                "a LipClip is already cropped and at 25 fps: drop fps, timestamps, region and landmarks."
-            )
-        return frames
-
-    def _take_on(self, source: PromptSource) -> None:
-        manifest, graph = self._engine.manifest, self._shared
-        if not isinstance(source, str | os.PathLike | bytes | None):
-            raise PromptError(f"a prompt is a path, bytes or None, not {type(source).__name__}.")
-        self._unadapted_graph, calibrations = graph, manifest.confidence
-        if source is None:
-            inputs = fill_slots(manifest.slots, {})
-        else:
-            prompt = load_prompt(source)
-            inputs = prompt.graph_inputs(manifest.backbone, manifest.slots)
-            if not self._caller_decides and (prompt.header.phrases or prompt.header.grammar):
-                self._unadapted_graph = graph = self._own_graph(prompt)
-            graph = self._personal(graph, prompt)
-            calibrations = calibrations | (prompt.header.confidence or {})
-        self._clips = ClipReader(self._engine.graphs, inputs, graph, calibrations, self._rejects)
-
-    def _graph_of(self, grammar: Grammar | None) -> DecodingGraph:
-        return DecodingGraph.of(
-            self._engine.manifest.output, self._engine.tokenizer, grammar, self._decoder_config
+    def _with(self, user: User, options: _Options) -> "Recognizer":
+        reader = object.__new__(Recognizer)
+        same_texts = (options.grammar, options.free, options.as_baseline) == (
+            self._options.grammar,
+            self._options.free,
+            self._options.as_baseline,
         )
+        reader._engines, reader._shared = self._engines, self._shared if same_texts else {}
+        reader._take_on(user, options)
+        return reader
 
-    def _personal(self, graph: DecodingGraph, prompt: Prompt) -> DecodingGraph:
-        tokenizer, templates = self._engine.tokenizer, prompt.templates
-        if templates is not None and max(templates.index.tokens) >= len(tokenizer):
-            raise PromptError(f"{prompt.source}: the prompt's phrases are damaged. Enrol again.")
-        return graph.with_lm(prompt.header.habits).matching(tokenizer, templates, prompt.header.phrases)
+    def _take_on(self, user: User, options: _Options) -> None:
+        self._user, self._options, self._engine = user, options, user.engine
+        self._decoder_config = _decoder_config(user.engine, options.search, options.beam)
+        own = None if options.free or options.grammar else user.grammar
+        if own is not None or user.learned_words:
+            self._grammar, graph = self._graph_of(own)
+        else:  # users who bring no words share it, which makes changing user cheap
+            if user.engine not in self._shared:
+                self._shared[user.engine] = self._graph_of(None)
+            self._grammar, graph = self._shared[user.engine]
+        graph = replace(graph.with_lm(user.prompt.header.habits), matcher=user.matcher(self._grammar))
+        verifier = Verifier(user.calibrations, options.sensitivity, options.reject)
+        self.span_reader = SpanReader(user.encode, graph, verifier, user.network)
 
-    def _own_graph(self, prompt: Prompt) -> DecodingGraph:
-        try:
-            return self._graph_of(Grammar(prompt.header.grammar, prompt.header.phrases))
-        except GrammarError as error:
-            raise PromptError(f"{prompt.source}: the prompt's phrases are damaged: {error}") from error
+    def _graph_of(self, own: Grammar | None) -> tuple[Grammar | None, DecodingGraph]:
+        options, rules = self._options, self._engine.manifest.grammar
+        grammar = None if options.free else options.grammar or own or (Grammar(rules) if rules else None)
+        return grammar, DecodingGraph.of(self._vocabulary(), grammar)
+
+    def _vocabulary(self) -> Vocabulary:
+        engine, learned = self._engine, self._user.learned_words
+        words = None if engine.words is None or self._options.as_baseline else learned.union(engine.words)
+        return Vocabulary(engine.manifest.output, engine.tokenizer, self._decoder_config, words)
+
+    @cached_property
+    def _problem(self) -> str | None:
+        graph = self.span_reader.graph
+        if self._grammar is None or (self._options.as_baseline and graph.decoder is not None):
+            return None
+        return unreadable_problem(self._grammar, graph.unread, self._user.recorded.values())
+
+    def cannot_read(self, words: Sequence[str]) -> list[str]:
+        """Internal: the words of a label that this reader could never give."""
+        if any(spoken_words(text) == tuple(words) for text in self._user.recorded.values()):
+            return []
+        return [word for word in words if not self._vocabulary().reads(word)]
+
+    def pipeline(self, partials: bool = False, push_to_talk: bool = False) -> Pipeline:
+        """Internal: the stages from mouth crops on, for one recording."""
+        self.check()
+        options = PipelineOptions(
+            spec=self.crop_spec,
+            endpointing=self._options.endpointing,
+            partials=partials,
+            sparse_partials=partials and self.backend == "cpu" and self._engine.is_large,
+            push_to_talk=push_to_talk,
+        )
+        return Pipeline(self.span_reader, options)
+
+    def _stream_file(self, path: Any, options: FrameOptions, pipeline: Pipeline) -> Iterator[Update]:
+        with naming(path):
+            yield from updates_in(track_mouths(path, self.crop_spec, options, MAX_VIDEO_SECONDS), pipeline)
+
+
+def open_prompt(source: PromptSource) -> Prompt | None:
+    if not isinstance(source, str | os.PathLike | bytes | None):
+        raise PromptError(f"a prompt is a path, bytes or None, not {type(source).__name__}.")
+    return None if source is None else load_prompt(source)
+
+
+def _grammar_of(rules: str | None, phrases: Iterable[str] | None) -> Grammar | None:
+    if isinstance(rules, str) and _FILE_NAME.fullmatch(rules):
+        raise GrammarError(f"grammar must be the rules' text, and {rules!r} names a file. Read it first.")
+    return None if rules is None and phrases is None else Grammar(rules, phrases)
+
+
+@lru_cache(maxsize=2)
+def _engines_of_process(name: str | None, backend: str, process: int) -> Engines:
+    return Engines(name, backend)
+
+
+def _restored(engine: str | None, backend: str, prompt: Prompt, options: _Options) -> Recognizer:
+    reader = object.__new__(Recognizer)
+    reader._start(_engines_of_process(engine, backend, os.getpid()), prompt, options)
+    return reader
 
 
 def _decoder_config(engine: Engine, search: Search, beam: int | None) -> DecoderConfig | None:

@@ -2,6 +2,7 @@
 
 from vsr_runtime.decoding.subtitles import to_srt, to_vtt
 from vsr_runtime.decoding.transcript import Alternative, Transcript, Update, Word
+from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.errors import (
     BackboneError,
     BackendError,
@@ -19,10 +20,16 @@ from vsr_runtime.errors import (
     VideoError,
     VsrError,
 )
+from vsr_runtime.formats.scores import ErrorRate, Score
+from vsr_runtime.phrase_book import PhraseBook
+from vsr_runtime.phrases.book_check import BookCheck, Misfit, PhraseScore
 from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
+from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.stream import Stream
+from vsr_runtime.text.labels import LeftOut
 from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_sdk.enrolment import enroll
 
@@ -30,19 +37,29 @@ __all__ = [
     "Alternative",
     "BackboneError",
     "BackendError",
+    "BookCheck",
     "CropSpec",
+    "Endpointing",
     "EngineError",
     "EnrolmentError",
+    "EnrolmentReport",
+    "ErrorRate",
     "ExportError",
+    "FrameOptions",
     "GrammarError",
     "LabelError",
+    "LeftOut",
     "LipClip",
+    "Misfit",
     "MissingExtraError",
     "NoFaceError",
     "OutputError",
+    "PhraseBook",
+    "PhraseScore",
     "Progress",
     "PromptError",
     "Recognizer",
+    "Score",
     "Stream",
     "TrainingError",
     "Transcript",

@@ -12,19 +12,19 @@ from helpers import (
     CLIP,
     ENROLL,
     FIXTURES,
+    LENIENT,
     ROOT,
     SAID,
     TEST,
     cli,
     labelled_folder,
     rows_of,
-    without_the_held_out_check,
     write_video,
 )
 from small_networks import SMALL, random_backbone
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.text.tokenizer import Tokenizer
-from vsr_train.enrolment import run as enrolment
+from vsr_train.enrolment import learner
 from vsr_train.enrolment.tuning import TuningSettings
 
 PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
@@ -34,14 +34,15 @@ MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
 @pytest.fixture
 def enrol_for(monkeypatch):
     def shorten(steps):
-        job = partial(enrolment.EnrolmentJob, settings=TuningSettings(steps))
-        monkeypatch.setattr(enrolment, "EnrolmentJob", job)
+        monkeypatch.setattr(learner, "TuningSettings", partial(TuningSettings, steps))
 
     return shorten
 
 
 def test_read_reports_a_bad_clip_and_goes_on(tmp_path):
-    result = cli("read", tmp_path / "gone.mp4", CLIP, "--prompt", PROMPT, "--format", "json", status=1)
+    result = cli(
+        "read", tmp_path / "gone.mp4", CLIP, "--prompt", PROMPT, *LENIENT, "--format", "json", status=1
+    )
     record = json.loads(result.stdout)
     assert list(record) == ["file", "text", "confidence", "words", *MORE_KEYS] and record["text"] == SAID
     assert "gone.mp4: cannot open" in result.stderr
@@ -49,6 +50,40 @@ def test_read_reports_a_bad_clip_and_goes_on(tmp_path):
 
 def test_a_file_name_cannot_steer_the_terminal():
     assert r"\x1b[2J" in cli("read", "\x1b[2J.mp4", status=1).stderr
+
+
+def test_a_file_name_cannot_forge_a_row_of_a_batch(tmp_path):
+    forged = shutil.copy(CLIP, tmp_path / "a.mp4\tstop\nb.mp4")
+    result = cli("read", forged, CLIP, "x\ny.mp4", "--prompt", PROMPT, *LENIENT, status=1)
+    assert [row.split("\t")[1:] for row in result.stdout.splitlines()] == [[SAID], [SAID]]
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_read_takes_a_region_a_true_frame_rate_and_cropped_video(tmp_path, frames, lips):
+    def read(name, video, fps, *options):
+        return cli(
+            "read", write_video(tmp_path / name, video, fps), "--prompt", PROMPT, "--no-reject", *options
+        ).stdout
+
+    plain = read("plain.mp4", frames, 25)
+    assert read("fast.mp4", frames, 50, "--fps", 25) == plain
+    assert (
+        read("crop.mp4", lips.crops[..., None].repeat(3, axis=3), 25, "--cropped").split()[-2:]
+        == plain.split()[-2:]
+    )
+    assert "almost nothing" in cli("read", CLIP, "--region", "900,900,9,9", status=1).stderr
+    assert "four whole numbers" in cli("read", CLIP, "--region", "left", status=2).stderr
+
+
+def test_words_that_were_never_taught_are_named_once_before_any_clip_is_read(tmp_path):
+    (tmp_path / "phrases.txt").write_text("lights on")
+    error = cli("read", CLIP, CLIP, "--phrases", tmp_path / "phrases.txt", status=1).stderr
+    assert error.count("phrases.txt: this model cannot read 'lights'") == 1
+
+
+def test_eval_names_a_label_that_the_engine_cannot_spell(tmp_path):
+    folder = labelled_folder(tmp_path / "clips", [("01.mp4", "水 bin")])
+    assert "01.mp4: the engine cannot spell or read '水'" in cli("eval", "--video", folder).stderr
 
 
 def test_a_bad_grammar_is_named_by_file_and_line(tmp_path):
@@ -59,11 +94,13 @@ def test_a_bad_grammar_is_named_by_file_and_line(tmp_path):
 def test_eval_puts_base_beside_personalised_and_counts_an_unreadable_clip_as_missed(tmp_path):
     folder = labelled_folder(tmp_path / "clips", rows_of(TEST)[1:3], TEST)
     (folder / "02.mp4").write_bytes(b"")
-    report = json.loads(cli("eval", "--video", folder, "--prompt", PROMPT, "--format", "json").stdout)
+    report = json.loads(
+        cli("eval", "--video", folder, "--prompt", PROMPT, *LENIENT, "--format", "json").stdout
+    )
     assert (report["personalised"]["wer"]["errors"], report["base"]["wer"]["total"]) == (6, 12)
     assert (
         "personalised  WER 50.0% (6/12, 95% interval"
-        in cli("eval", "--video", folder, "--prompt", PROMPT).stdout
+        in cli("eval", "--video", folder, "--prompt", PROMPT, *LENIENT).stdout
     )
 
 
@@ -115,9 +152,8 @@ def test_inspect_shows_the_format_version_that_a_file_was_written_in(tmp_path):
     assert version(random_backbone(tmp_path / "new", SMALL["tiny"], Tokenizer()).folder) > 1
 
 
-@without_the_held_out_check()
 def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, enrol_for):
-    enrol_for(steps=5)
+    enrol_for(steps=30)
     folder = labelled_folder(tmp_path / "clips", rows_of(ENROLL)[:10])
     result = cli("enroll", "--video", folder, "--method", "add+pad+cat", "--out", tmp_path / "alice.npz")
     assert result.stdout.count("/12, 95% interval") == 2

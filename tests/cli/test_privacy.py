@@ -42,13 +42,12 @@ def test_the_counters_notice_an_attempt(tmp_path):
 def test_reading_and_enrolling_send_nothing_and_leave_no_device_id(tmp_path):
     clips = labelled_folder(tmp_path / "clips", rows_of(ENROLL)[:5])
     script = f"""
-import contextlib, pathlib, vsr_sdk
-assert vsr_sdk.Recognizer().read({str(CLIP)!r}).words
-from vsr_train.enrolment import run as enrolment, target, tuning
-clips = pathlib.Path({str(clips)!r})
-job = enrolment.EnrolmentJob(clips, target.find_target(), settings=tuning.TuningSettings(3))
+import contextlib, vsr_sdk
+assert vsr_sdk.Recognizer(reject=False).read({str(CLIP)!r}).words
+from vsr_train.enrolment import learner, tuning
+learner.TuningSettings = lambda: tuning.TuningSettings(3)
 with contextlib.suppress(vsr_sdk.EnrolmentError):
-    enrolment.enroll(job, pathlib.Path({str(tmp_path / "prompt.npz")!r}))
+    vsr_sdk.enroll({str(clips)!r}, {str(tmp_path / "prompt.npz")!r})
 """
     assert attempts_to_send(script, tmp_path / "home") == 0
     assert list((tmp_path / "home").iterdir()) == []

@@ -2,7 +2,6 @@ import http.client
 import json
 import time
 from collections import Counter
-from functools import partial
 
 import cv2
 import numpy as np
@@ -18,7 +17,7 @@ from vsr_sdk.recording.clip_folder import ClipFolder
 from vsr_sdk.recording.script import covering, script_of
 from vsr_sdk.recording.studio import Studio
 from vsr_train.data.batches import AugmentationConfig
-from vsr_train.enrolment import run as enrolment
+from vsr_train.enrolment import learner
 from vsr_train.enrolment.tuning import TuningSettings
 
 
@@ -114,7 +113,7 @@ def test_the_server_answers_its_own_page_alone(reader, tmp_path):
 
 def test_a_user_records_enrols_and_tries_the_result_in_a_browser(reader, frames, tmp_path, monkeypatch):
     quick = TuningSettings(2, augmentation=AugmentationConfig(2))
-    monkeypatch.setattr(enrolment, "EnrolmentJob", partial(enrolment.EnrolmentJob, settings=quick))
+    monkeypatch.setattr(learner, "TuningSettings", lambda: quick)
     rows, markup = rows_of(ENROLL)[:6], "<img src=x onerror=alert(1)>"
     script = [*(text for _, text in rows), SAID, markup]
     for index, (name, _) in enumerate(rows):

@@ -34,7 +34,7 @@ def test_a_stored_backbone_and_prompt_compute_what_they_did():
 
 def test_a_stored_prompt_makes_of_a_stored_video_what_it_did():
     reader = Recognizer("grid-tiny-1", V1 / "grid-tiny-1.npz")
-    assert reader.read(V1 / "drawn.mp4").text == "place green at y three again"
+    assert reader.read(V1 / "drawn.mp4").alternatives[0].text == "place green at y three again"
     lips = extract_lips(V1 / "drawn.mp4", options=FrameOptions(mesh_every=1))
     assert np.abs(np.exp(reader.log_probs(lips)) - np.exp(EXPECTED["drawn"])).max() < 0.1
 
@@ -70,5 +70,5 @@ def test_stored_decoder_networks_compute_what_they_did(kind):
 
 def test_a_stored_prompts_phrases_ngrams_and_calibration_open_whole():
     header = load_prompt(V1 / "phrases.npz").header
-    assert header.habits["call the nurse"] == 2 and header.confidence["own phrases"].clips == 2
+    assert header.habits["call the nurse"] == 2 and header.confidence["version 1 phrases"].clips == 2
     assert Recognizer(prompt=V1 / "phrases.npz").read(V1 / "drawn.mp4").text == "Call the nurse"

@@ -29,7 +29,7 @@ def test_a_wide_search_gives_every_sentence_its_exact_ctc_probability(rule, fram
         if np.isfinite(score)
     }
     found = beam_search(log_probs, SearchSpace(LETTERS, TokenGraph(Grammar(rule[0]), LETTERS)), beam=1000)
-    assert {one.tokens: one.log_prob for one in found} == pytest.approx(exact, abs=1e-3)
+    assert {one.tokens: one.log_prob for one in found if one.is_whole} == pytest.approx(exact, abs=1e-3)
     assert [one.log_prob for one in found] == sorted((one.log_prob for one in found), reverse=True)
 
 
@@ -51,7 +51,9 @@ def test_a_short_phrase_list_loses_no_phrase_to_the_beam():
     graph, texts = TokenGraph(Grammar(phrases=phrases), LETTERS), [LETTERS.encode(p.split()) for p in phrases]
     log_probs = noise(60, 0)
     losses = -ctc_log_probs(log_probs, texts)
-    found = [-one.log_prob for one in beam_search(log_probs, SearchSpace(LETTERS, graph), beam=1)]
+    found = [
+        -one.log_prob for one in beam_search(log_probs, SearchSpace(LETTERS, graph), beam=1) if one.is_whole
+    ]
     assert found == pytest.approx(sorted(losses.tolist()), abs=1e-2)
 
 
@@ -63,8 +65,8 @@ def test_alignment_gives_each_token_frames_of_its_own_in_order(tokens, seed):
 
 
 def test_greedy_decoding_spells_words_and_times_them():
-    result = decoder_for("ctc", LETTERS, None).decode(spikes("....Hii..Al.l...."), start=1.0)
-    assert [(w.word, w.start, w.end) for w in result.words] == [("hi", 1.12, 1.32), ("all", 1.32, 1.56)]
+    result = decoder_for("ctc", LETTERS, None).decode(spikes("....Hii..Al.l...."))
+    assert [(w.word, w.start, w.end) for w in result.words] == [("hi", 0.12, 0.32), ("all", 0.32, 0.56)]
 
 
 def test_a_grammar_corrects_the_spelling_and_a_phrase_comes_back_as_written():
@@ -78,6 +80,29 @@ def test_confidence_falls_on_the_ambiguous_word():
     assert [round(word.confidence, 1) for word in result.words] == [1.0, 0.5]
 
 
+def test_a_sentence_that_breaks_off_is_told_from_a_whole_one_and_from_one_that_may_go_on():
+    decoder = decoder_for("ctc", LETTERS, Grammar("go left [now]"))
+    states = [decoder.decode(spikes(said)) for said in ("..Go.......", "..Go.Left..", "..Go.Left.Now..")]
+    assert [(one.breaks_off, one.may_go_on) for one in states] == [
+        (True, True),
+        (False, True),
+        (False, False),
+    ]
+
+
+def test_accents_are_folded_for_spelling_and_come_back_as_written():
+    result = decoder_for("ctc", LETTERS, Grammar(phrases=["Tengo náuseas", "no"])).decode(
+        spikes(".Tengo.Nauseas.")
+    )
+    assert (result.text, result.words[1].word) == ("Tengo náuseas", "náuseas")
+
+
+@pytest.mark.parametrize("pair", [("sí", "si"), ("1/2 cup", "1-2 cup")])
+def test_two_texts_that_would_be_spelled_alike_are_named(pair):
+    with pytest.raises(GrammarError, match=f"'{pair[0]}' and '{pair[1]}'"):
+        decoder_for("ctc", LETTERS, Grammar(phrases=pair))
+
+
 def test_silence_is_not_forced_into_the_grammar():
     assert decoder_for("ctc", LETTERS, Grammar("yes|no")).decode(spikes("." * 30)).text == ""
 
@@ -88,8 +113,8 @@ def test_a_classifier_picks_among_the_allowed_words():
         Encoding(np.log([[0.1, 0.6, 0.3]])),
     )
     assert decoder_for("class", words, None).decode(log_probs).text == "stop"
-    result = decoder_for("class", words, Grammar(phrases=["Yes!", "No"])).decode(log_probs, 0, 1.2)
-    assert (result.text, result.confidence, result.words[0].end) == ("Yes!", pytest.approx(0.75), 1.2)
+    result = decoder_for("class", words, Grammar(phrases=["Yes!", "No"])).decode(log_probs)
+    assert (result.text, result.share) == ("Yes!", pytest.approx(0.75))
     with pytest.raises(GrammarError, match="'maybe' is not one of the words"):
         decoder_for("class", words, Grammar("maybe"))
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 
 from vsr_runtime.text.grammar import MAX_WORDS, Grammar
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.phrase_file import read_phrases
-from vsr_sdk import GrammarError
+from vsr_sdk import GrammarError, Recognizer
 
 
 def _combinations(rules):
@@ -114,5 +115,24 @@ def test_sentences_in_a_row_are_told_apart(sentences):
 @pytest.mark.parametrize("name", ["grid.grammar", "my rules/lights.txt", r"C:\rules\lights.TXT"])
 def test_a_file_name_is_not_taken_for_a_sentence(name):
     with pytest.raises(GrammarError, match="names a file"):
-        Grammar(name)
-    assert Grammar("wake me at six a.m").has_rules and Grammar("(open|close) example.com").has_rules
+        Recognizer(grammar=name)
+
+
+def test_a_rule_may_end_in_a_name_with_a_dot(reader):
+    reader.with_options(grammar="open example.com")
+    assert Grammar("open example.com").accepts(["open", "example", "com"])
+
+
+@given(RULES, st.sets(st.sampled_from("abc")))
+def test_a_grammar_splits_into_the_sentences_with_some_words_and_those_without(rule, words):
+    grammar, having = Grammar(rule[0]), {one for one in rule[1] if words & set(one)}
+    assert sorted(grammar.sentences_with(words)) == sorted(having)
+    rest = grammar.without(words)
+    assert {one for one in rule[1] if one and rest and rest.accepts(one)} == rule[1] - having - {()}
+
+
+@given(RULES, st.lists(st.sampled_from("abc"), max_size=5))
+def test_a_text_is_nearly_accepted_if_one_word_from_a_sentence(rule, words):
+    assert Grammar(rule[0]).nearly_accepts(words) == any(
+        Levenshtein.distance(words, one) <= 1 for one in rule[1]
+    )

@@ -10,7 +10,7 @@ PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
 START = """
 import os, sys, threading
 from vsr_sdk import Recognizer
-clip, reader = sys.argv[1], Recognizer(prompt=sys.argv[2], backend="cpu")
+clip, reader = sys.argv[1], Recognizer(prompt=sys.argv[2], backend="cpu", sensitivity=0.95)
 """
 
 
@@ -38,3 +38,20 @@ else:
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_a_forked_child_reads_and_exits():
     assert output_of(FORKED) == [SAID, "0"]
+
+
+def test_a_thread_that_outlives_the_main_one_reads():
+    script = (
+        "threading.Thread(target=lambda: (threading.main_thread().join(), print(reader.read(clip)))).start()"
+    )
+    assert output_of(script) == [SAID]
+
+
+def test_a_pool_of_processes_reads_with_the_same_user_and_options():
+    script = """
+import multiprocessing
+with multiprocessing.get_context("spawn").Pool(1) as pool:
+    results = pool.map(reader.with_options(phrases=["Place green at Y 3 again!"]).read, [clip, clip])
+print(*results, sep="\\n")
+"""
+    assert output_of(script) == ["Place green at Y 3 again!"] * 2

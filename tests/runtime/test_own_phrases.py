@@ -1,22 +1,93 @@
+import json
+import shutil
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import FIXTURES, GRID_GRAMMAR, TEST
+from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake
+from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import load_prompt
-from vsr_runtime.phrases.templates import warped_distances
-from vsr_sdk import LipClip, PromptError, Recognizer
+from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
+from vsr_runtime.phrases.warping import warp_path, warped_distances
+from vsr_sdk import (
+    EngineError,
+    EnrolmentError,
+    LabelError,
+    LipClip,
+    MissingExtraError,
+    OutputError,
+    PhraseBook,
+    PromptError,
+    Recognizer,
+    UnreadableMouthError,
+    enroll,
+    extract_lips,
+)
 
 # Enrolled on two drawn clips: 03.mp4 as "Call the nurse", and 01.mp4 as "Lights on!".
-PROMPT = FIXTURES / "v1/phrases.npz"
+VERSION_1 = FIXTURES / "v1/phrases.npz"
+TEXTS = {"01.mp4": "Tengo náuseas", "03.mp4": "水をください", "05.mp4": "Volume 50%"}
+FIRST, SECOND, THIRD = TEXTS.values()
+UNKNOWN = "10.mp4"
 
 
-@given(st.integers(1, 6), st.lists(st.integers(1, 6), min_size=1, max_size=3), st.integers(0, 99))
-def test_warping_finds_the_cheapest_path(frames, lengths, seed):
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    """Four takes of each phrase, and of a sentence that is none."""
+    folder, seeds = tmp_path_factory.mktemp("takes"), count()
+    return {
+        TEXTS.get(name): [retake(TEST / name, folder / f"{take}{name}", next(seeds)) for take in "abcd"]
+        for name in (*TEXTS, UNKNOWN)
+    }
+
+
+@pytest.fixture(scope="module")
+def takes(videos):
+    return {text: list(map(extract_lips, own)) for text, own in videos.items()}
+
+
+@pytest.fixture(scope="module")
+def stored(takes):
+    book = PhraseBook()
+    for text in TEXTS.values():
+        book.add(text, takes[text][:3])
+    return book.to_bytes()
+
+
+@pytest.fixture
+def book(stored):
+    return PhraseBook(stored)
+
+
+@pytest.fixture
+def without_torch(monkeypatch):
+    monkeypatch.setattr(extras, "has", lambda *_: False)
+
+
+def read_with(book, take, **options):
+    return Recognizer(prompt=book.to_bytes(), **options).read(take)
+
+
+def folder_of(path, videos, labels):
+    path.mkdir()
+    for text, label in labels.items():
+        for video in videos[text][:3]:
+            (path / shutil.copy(video, path)).with_suffix(".txt").write_text(label, encoding="utf-8")
+    return path
+
+
+@given(
+    st.integers(1, 6),
+    st.lists(st.integers(1, 6), min_size=1, max_size=3),
+    st.sampled_from([0, 0.2]),
+    st.integers(0, 99),
+)
+def test_warping_finds_the_cheapest_path(frames, lengths, detour, seed):
     rng = np.random.default_rng(seed)
     query, takes = rng.uniform(-0.7, 0.7, (frames, 2)), rng.uniform(-0.7, 0.7, (len(lengths), 6, 2))
 
@@ -26,30 +97,220 @@ def test_warping_finds_the_cheapest_path(frames, lengths, seed):
             return 0 if i == j else np.inf
         cost = 1 - query[i] @ takes[take, j]
         return cost + min(
-            cheapest(take, i - 1, j), cheapest(take, i, j - 1), cheapest(take, i - 1, j - 1) + cost
+            cheapest(take, i - 1, j) + detour,
+            cheapest(take, i, j - 1) + detour,
+            cheapest(take, i - 1, j - 1) + cost,
         )
 
     expected = [cheapest(take, frames - 1, size - 1) / (frames + size) for take, size in enumerate(lengths)]
-    assert warped_distances(query, takes, np.array(lengths)) == pytest.approx(expected)
+    assert warped_distances(query, takes, detour, np.array(lengths)) == pytest.approx(expected, abs=1e-5)
+    path = warp_path(query, takes[0], detour)
+    costs, diagonal = (
+        1 - (query[path[:, 0]] * takes[0, path[:, 1]]).sum(1),
+        np.diff(path, axis=0, prepend=-1).all(1),
+    )
+    assert np.where(diagonal, 2 * costs, costs + detour).sum() == pytest.approx(
+        cheapest(0, frames - 1, 5), abs=1e-4
+    )
 
 
-def test_a_phrase_is_read_at_another_pace_and_in_a_stream_and_other_speech_is_not(lips, frames):
-    reader = Recognizer(prompt=PROMPT)
+@given(st.lists(st.integers(1, 24), min_size=1, max_size=4), st.integers(0, 99))
+def test_takes_are_stored_without_loss(lengths, seed):
+    frames = [np.random.default_rng(seed).integers(-7, 8, (length, 6), np.int8) for length in lengths]
+    index = TakeIndex(tuple(TakeRecord(0, length) for length in lengths), 1.0)
+    assert all(map(np.array_equal, StoredTakes.of(index, frames, np.zeros((18, 2))).frames, frames))
+
+
+def test_phrases_in_any_script_come_back_as_written_and_other_speech_is_rejected(book, takes, videos):
+    reader = Recognizer(prompt=book.to_bytes())
+    assert [reader.read(own[3]).text for own in takes.values()] == [*TEXTS.values(), ""]
+    assert [update.text for update in reader.stream(videos[SECOND][3]) if update.final] == [SECOND]
+    assert reader.calibrated and 0.5 < reader.read(takes[FIRST][3]).confidence < 1
+
+
+def test_half_of_a_phrase_and_a_phrase_inside_other_talk_are_not_that_phrase(book, takes):
+    crops, talk = takes[FIRST][3].crops, takes[None][0].crops[18:50]
+    words = read_with(book, takes[FIRST][3]).words
+    first, end = round(25 * words[0].start), round(25 * words[-1].end)
+    middle = (first + end) // 2
+    for said in (crops[:middle], crops[middle:], np.concatenate([talk, crops[first:end], talk])):
+        assert read_with(book, LipClip(said)).text == ""
+
+
+@pytest.mark.parametrize(("phrases", "each"), [(1, 3), (3, 1), (1, 1)])
+def test_a_book_of_one_phrase_or_one_take_each_is_safe(takes, phrases, each):
+    book = PhraseBook()
+    for text in list(TEXTS.values())[:phrases]:
+        book.add(text, takes[text][:each])
+    reader = Recognizer(prompt=book.to_bytes())
+    assert not any(
+        reader.read(TEST / name).text for name in ("02.mp4", "04.mp4", "06.mp4", "08.mp4", "12.mp4")
+    )
+    assert reader.read(takes[FIRST][3]).text == FIRST
+
+
+def test_phrases_are_added_removed_and_renamed_with_no_earlier_clip(book, takes):
+    book.remove(FIRST.upper())
+    book.rename(SECOND, "1/2 cup")
+    book.add("1-2 cup", takes[None][:3])
+    assert PhraseBook(book.to_bytes()).phrases == ("1/2 cup", THIRD, "1-2 cup")
+    assert [read_with(book, own[3]).text for own in takes.values()] == ["", "1/2 cup", THIRD, "1-2 cup"]
+
+
+def test_a_bad_edit_is_explained_and_changes_nothing(book, takes, stored, tmp_path):
+    still = LipClip(takes[FIRST][0].crops[[0] * 30])
+    for call, error, cause in (
+        (lambda: book.add("New", [takes[None][0], still]), UnreadableMouthError, "does not move"),
+        (lambda: book.add("?!", takes[None]), LabelError, "with a word in it"),
+        (lambda: book.remove("Nothing"), LabelError, f"no phrase 'Nothing'.*{FIRST}"),
+        (lambda: book.rename(FIRST, "volume 50%!"), LabelError, "already the phrase"),
+        (lambda: book.correct(read_with(book, still), FIRST), LabelError, "no whole utterance"),
+        (lambda: book.correct(Recognizer(prompt=PROMPT).read(takes[None][0]), FIRST), PromptError, "another"),
+        (lambda: PhraseBook().save(tmp_path / "empty.npz"), PromptError, "no phrase"),
+    ):
+        with pytest.raises(error, match=cause):
+            call()
+    assert book.to_bytes() == stored
+    book.save(tmp_path / "book.npz")
+    with pytest.raises(OutputError):
+        book.save(tmp_path / "book.npz")
+
+
+def test_corrections_teach_a_missed_phrase_and_a_false_command_without_video(book, takes, videos):
+    for video in videos[None][:2]:
+        (final,) = (one for one in Recognizer(prompt=book.to_bytes()).stream(video) if one.final)
+        book.correct(final, FIRST)
+    assert read_with(book, takes[None][3]).text == FIRST
+    mistake = read_with(book, takes[THIRD][3])
+    book.correct(mistake, None)
+    assert (mistake.text, read_with(book, takes[THIRD][3]).text) == (THIRD, "")
+
+
+def test_what_is_added_as_no_command_is_rejected_at_a_sensitivity_that_let_it_in(book, takes):
+    nearly = LipClip(np.concatenate([takes[FIRST][3].crops[:42], takes[None][0].crops[42:]]))
+    assert read_with(book, nearly, sensitivity=0.9).text == FIRST
+    book.add_other([nearly])
+    assert read_with(book, nearly, sensitivity=0.9).text == ""
+
+
+def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
+    book, result = PhraseBook(), Recognizer().read(takes[FIRST][0])
+    rng = np.random.default_rng(0)
+    for number in range(30):
+        frames = rng.integers(-7, 8, (8, *result.sample.frames.shape), np.int8)
+        book._book.add(f"phrase {number}", [("", replace(result.sample, frames=one)) for one in frames])
+    book.correct(result, "phrase 3")
+    kept = load_prompt(book.to_bytes()).header.takes.takes
+    assert 450_000 < len(book.to_bytes()) <= 500_000 and sum(take.corrected for take in kept) == 1
+    assert set(np.bincount([take.phrase for take in kept])) <= {4, 5}
+
+
+def test_the_check_scores_each_phrase_and_names_misfits_and_phrases_that_look_alike(book, takes, videos):
+    clean = book.check()
+    assert (clean.summary, clean.advice, clean.miss_rate) == ("9 of 9 right, no false commands", (), 0)
+    book.add(FIRST, videos[THIRD][3])
+    assert [(one.text, one.take, one.looks_like) for one in book.check().misfits] == [
+        (FIRST, "d05.mp4", THIRD)
+    ]
+    book.add("Agua", [takes[SECOND][3]])
+    found = book.check()
+    assert (SECOND, "Agua") in found.alike and "Record 2 more of 'Agua'." in found.advice
+
+
+def test_the_caller_may_allow_some_phrases_as_a_list_or_a_grammar_and_the_rest_still_compete(book, takes):
+    assert read_with(book, takes[FIRST][3], phrases=["TENGO NÁUSEAS!"]).text == "TENGO NÁUSEAS!"
+    assert read_with(book, takes[FIRST][3], grammar="tengo náuseas\nset white").text == FIRST
+    assert read_with(book, takes[THIRD][3], phrases=[FIRST]).text == ""
+
+
+def test_editing_keeps_a_tuned_prompt_and_its_grammar(takes):
+    book = PhraseBook(PROMPT)
+    book.add(FIRST, takes[FIRST][:3])
+    before, after = load_prompt(PROMPT), load_prompt(book.to_bytes())
+    assert all(np.array_equal(after.tensors[name], tensor) for name, tensor in before.tensors.items())
+    assert read_with(book, takes[FIRST][3]).text == FIRST
+    assert read_with(book, TEST / "12.mp4").text == "set white by i four now"
+
+
+def test_enrolment_learns_phrases_without_torch_from_a_folder_or_from_pairs(
+    tmp_path, videos, takes, without_torch
+):
+    folder = folder_of(tmp_path / "clips", videos, {FIRST: FIRST, SECOND: SECOND})
+    talk = folder_of(tmp_path / "talk", videos, {None: ""})
+    output = cli("enroll", "--video", folder, "--not-commands", talk, "--out", tmp_path / "a.npz").stdout
+    assert "2 phrases from 6 clips" in output and "6 of 6 right" in output
+    assert sum(take.phrase < 0 for take in load_prompt(tmp_path / "a.npz").header.takes.takes) >= 3
+    report = enroll(
+        [(take, THIRD) for take in takes[THIRD][:3]], tmp_path / "b.npz", resume=tmp_path / "a.npz"
+    )
+    assert (report.phrases, report.method, report.after.wer.errors) == ((FIRST, SECOND, THIRD), "none", 0)
+    assert Recognizer(prompt=report.path).read(takes[FIRST][3]).text == FIRST
+    with pytest.raises(MissingExtraError, match=r"vsr-sdk\[train\]"):
+        enroll(TEST, tmp_path / "c.npz")
+
+
+def test_a_phrase_that_loses_all_its_takes_is_named_and_shuffled_labels_are_refused(
+    tmp_path, takes, without_torch
+):
+    pairs = [(take, text) for text in (FIRST, SECOND, THIRD) for take in takes[text][:3]]
+    with pytest.raises(EnrolmentError, match=r"(?s)no take of 'Stop'.*does not move"):
+        enroll([*pairs, (LipClip(takes[FIRST][0].crops[[0] * 30]), "Stop")], tmp_path / "a.npz")
+    with pytest.raises(EnrolmentError, match="Check the labels"):
+        enroll([(take, "xyz"[number % 3]) for number, (take, _) in enumerate(pairs)], tmp_path / "a.npz")
+    report = enroll([*pairs, (takes[THIRD][3], FIRST)], tmp_path / "a.npz")
+    assert [(one.file, THIRD in one.reason) for one in report.left_out] == [("take 10", True)]
+
+
+def test_the_phrases_command_makes_lists_edits_and_checks_a_book(tmp_path, videos):
+    prompt = tmp_path / "alice.npz"
+    for text in (FIRST, SECOND):
+        cli("phrases", "add", prompt, text, *videos[text][:3])
+    cli("phrases", "add-other", prompt, videos[None][0])
+    cli("phrases", "rename", prompt, FIRST, "Help")
+    assert cli("phrases", "list", prompt).stdout.splitlines() == ["Help", SECOND]
+    assert json.loads(cli("phrases", "check", prompt, "--format", "json").stdout)["miss_rate"] == 0
+    cli("phrases", "remove", prompt, SECOND)
+    assert cli("read", videos[FIRST][3], "--prompt", prompt).stdout == "Help\n"
+    assert "no phrase 'Gone'" in cli("phrases", "remove", prompt, "Gone", status=1).stderr
+
+
+def test_takes_that_do_not_fit_their_phrases_are_refused(stored):
+    prompt = load_prompt(stored)
+    records = prompt.header.takes.takes
+    for takes in (
+        records[1:],
+        [replace(one, phrase=9) for one in records],
+        [replace(one, phrase=-1) for one in records],
+    ):
+        header = replace(prompt.header, takes=replace(prompt.header.takes, takes=tuple(takes)))
+        with pytest.raises(PromptError, match="damaged"):
+            Recognizer(prompt=replace(prompt, header=header).to_bytes())
+
+
+def test_a_version_1_phrase_is_read_at_another_pace_and_in_a_stream_and_other_speech_is_not(lips, frames):
+    reader = Recognizer(prompt=VERSION_1)
     assert reader.read(LipClip(lips.crops[np.arange(90) * 75 // 90])).text == "Call the nurse"
     assert [update.text for update in reader.stream(frames) if update.final] == ["Call the nurse"]
     other = reader.read(TEST / "05.mp4")
     assert (other.text, other.reason, len(other.alternatives)) == ("", "no match", 2)
 
 
-def test_the_caller_may_allow_some_of_the_phrases_or_add_a_grammar(lips):
-    assert Recognizer(prompt=PROMPT, phrases=["CALL the nurse."]).read(lips).text == "CALL the nurse."
-    assert Recognizer(prompt=PROMPT, phrases=["lights on"]).read(lips).reason == "no match"
-    both = Recognizer(prompt=PROMPT, phrases=["call the nurse"], grammar=GRID_GRAMMAR, reject=False)
+def test_the_caller_may_allow_some_version_1_phrases_or_add_a_grammar(lips):
+    assert Recognizer(prompt=VERSION_1, phrases=["CALL the nurse."]).read(lips).text == "CALL the nurse."
+    assert Recognizer(prompt=VERSION_1, phrases=["lights on"]).read(lips).reason == "no match"
+    both = Recognizer(prompt=VERSION_1, phrases=["call the nurse"], grammar=GRID_GRAMMAR, reject=False)
     assert both.read(lips).text == "call the nurse" and both.read(TEST / "05.mp4").text.startswith("bin")
 
 
-def test_templates_that_do_not_fit_their_phrases_are_refused():
-    stored = load_prompt(PROMPT)
+def test_version_1_phrases_and_engines_say_how_to_upgrade():
+    with pytest.raises(PromptError, match="To upgrade, run `vsr-sdk enroll"):
+        PhraseBook(VERSION_1)
+    with pytest.raises(EngineError, match="Export it again"):
+        PhraseBook(engine=FIXTURES / "v1/engine")
+
+
+def test_version_1_templates_that_do_not_fit_their_phrases_are_refused():
+    stored = load_prompt(VERSION_1)
     for change in ({"phrases": (7,) * 6}, {"lengths": (1,) * 6}, {"tokens": tuple(range(9, 63))}):
         header = replace(stored.header, templates=replace(stored.header.templates, **change))
         with pytest.raises(PromptError, match="damaged"):

@@ -8,13 +8,13 @@ import pytest
 from helpers import CLIP, FIXTURES, SAID
 from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.inference.backends import onnx_cuda
-from vsr_sdk import BackendError, EngineError, GrammarError, LipClip, Recognizer, VideoError
+from vsr_sdk import BackendError, EngineError, GrammarError, LipClip, NoFaceError, Recognizer, VideoError
 
 PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
 
 
 def test_a_clip_is_read_with_word_times_inside_it(reader):
-    result = reader.with_prompt(PROMPT).read(CLIP)
+    result = reader.with_prompt(PROMPT).with_options(sensitivity=0.95).read(CLIP)
     assert str(result) == SAID == " ".join(word.word for word in result.words)
     times = [time for word in result.words for time in (word.start, word.end)]
     assert times == sorted(times) and 0.2 < times[0] < times[-1] < 2.8
@@ -62,15 +62,52 @@ def test_bad_frames_are_explained(reader, frames, call, message):
 
 def test_the_callers_phrases_grammar_or_free_decoding_beat_the_default(lips):
     phrases = ["Place green at Y, 3. Again!", "bin blue in a one soon"]
-    assert Recognizer(phrases=phrases).read(lips).text == phrases[0]
+    assert Recognizer(phrases=phrases, reject=False).read(lips).text == phrases[0]
     assert Recognizer(grammar="(place|set) (white|green)", reject=False).read(lips).text == "place green"
     assert Recognizer(prompt=PROMPT, free=True).read(lips).text.endswith("again")
     assert Recognizer(free=True).read(LipClip(lips.crops[:33])).text.count(" ") < 4
-    with pytest.raises(GrammarError, match="'é' in 'café'"):
-        Recognizer(phrases=["café"])
+
+
+@pytest.mark.parametrize(
+    "allowed", [{"phrases": ["bin blue", "Lights on"]}, {"grammar": "bin blue\nlights (on|off)"}]
+)
+def test_words_that_nobody_taught_the_backbone_are_an_error_when_reading_and_not_before(
+    lips, frames, allowed
+):
+    reader = Recognizer(**allowed)
+    for call in (lambda: reader.read(lips), lambda: reader.stream(frames), reader.start_stream, reader.check):
+        with pytest.raises(GrammarError, match=r"cannot read 'lights', 'on'.*Record"):
+            call()
+
+
+def test_a_list_left_over_from_another_user_is_an_error(lips):
+    alice = Recognizer(phrases=["call the nurse"]).with_prompt(FIXTURES / "v1/phrases.npz")
+    assert alice.read(lips).text == "call the nurse"
+    with pytest.raises(GrammarError, match="'call', 'the', 'nurse'"):
+        alice.with_prompt(PROMPT).read(lips)
+
+
+def test_options_change_on_a_running_engine_and_leave_the_first_reader_as_it_was(lips):
+    first = Recognizer(prompt=PROMPT, sensitivity=0.95)
+    menu = first.with_options(phrases=["PLACE GREEN AT Y 3 AGAIN"])
+    assert menu._engine is first._engine and menu.read(lips).text == "PLACE GREEN AT Y 3 AGAIN"
+    assert menu.with_options(sensitivity=0).read(lips).text == ""
+    assert menu.with_options(free=False).read(lips).text == first.read(lips).text == SAID
+    with pytest.raises(EngineError, match="from 0 to 1"):
+        first.with_options(sensitivity=50)
+
+
+def test_cropped_frames_read_as_their_lip_clip_does_and_are_never_cropped_again(lips):
+    reader = Recognizer(prompt=PROMPT, sensitivity=0.95)
+    assert reader.read(lips.crops, cropped=True) == reader.read(LipClip(lips.crops))
+    assert reader.read(lips.crops.repeat(2, axis=1).repeat(2, axis=2), cropped=True).text == SAID
+    assert [one.text for one in reader.stream(lips.crops, cropped=True) if one.final] == [SAID]
+    with pytest.raises(NoFaceError, match="--cropped"):
+        reader.read(lips.crops)
 
 
 def test_threads_that_share_readers_never_mix_users_up(reader, frames):
+    reader = reader.with_options(reject=False)
     alice = reader.with_prompt(PROMPT.read_bytes())
     jobs = [(one, frames[start : start + 40]) for one in (reader, alice) for start in (10, 20)]
     alone = [one.read(video) for one, video in jobs]

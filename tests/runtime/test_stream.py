@@ -1,6 +1,6 @@
 import json
 import tracemalloc
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 from types import SimpleNamespace
 
 import cv2
@@ -8,12 +8,9 @@ import numpy as np
 import pytest
 
 from helpers import FIXTURES, TEST, cli, write_video
-from vsr_runtime.decoding.transcript import Update
-from vsr_runtime.streaming import endpointer as endpointer
-from vsr_runtime.streaming.clip_reader import ClipReader
 from vsr_runtime.vision.tracker import FaceTracker
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import LipClip, NoFaceError, Recognizer, VideoError, extract_lips
+from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, VideoError, extract_lips
 
 PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
 CLIP, SAID = TEST / "06.mp4", "lay blue at d seven soon"
@@ -34,13 +31,13 @@ def lips(frames):
 
 @pytest.fixture(scope="module")
 def alice():
-    return Recognizer(prompt=PROMPT, grammar=RULES)
+    return Recognizer(prompt=PROMPT, grammar=RULES, sensitivity=0.95)
 
 
 @pytest.fixture
 def as_alice(tmp_path):
     (tmp_path / "rules.txt").write_text(RULES)
-    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt"
+    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt", "--sensitivity", 0.95
 
 
 @pytest.fixture(scope="module")
@@ -126,31 +123,96 @@ def test_push_to_talk_reads_only_what_is_said_while_it_is_held(alice, frames):
 
 def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(alice, lips):
     crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
-    assert len(crops) > endpointer.WINDOW
+    assert len(crops) > 25 * Endpointing().longest
     result = alice.read(LipClip(crops))
     assert [round(one.start * 25 / 44 - 0.35) for one in result.utterances] == list(range(10))
 
 
-def test_free_speech_longer_than_the_window_is_cut_in_its_longest_silence(lips, monkeypatch):
-    def speech_in(clip, _):  # the network hears pauses in the drawn face that real speech does not have
-        ticks = np.arange(len(clip)) + round(clip.start * 25)
-        return np.flatnonzero(~np.isin(ticks, [*range(240, 244), *range(274, 282)]))
-
-    monkeypatch.setattr(endpointer, "speech_in", speech_in)
-    crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
-    first, second = Recognizer(prompt=PROMPT, free=True).read(LipClip(crops)).utterances
-    assert first.start < 1 and second.end > 17.5
-    assert 10.5 < first.end <= 277 / 25 <= second.start < 11.7
+def test_free_speech_without_a_rest_is_read_in_parts(lips):
+    crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 4, lips.crops[58:]])
+    whole = Recognizer(prompt=PROMPT, free=True)
+    cut = whole.with_options(endpointing=Endpointing(longest=4)).read(LipClip(crops))
+    assert len(cut.utterances) > 1 == len(whole.read(LipClip(crops)).utterances)
+    assert all(a.end <= b.start for a, b in pairwise(cut.utterances)) and cut.text.endswith("seven soon")
+    assert all(one.end - one.start <= 4 for one in cut.utterances)
 
 
-@pytest.mark.parametrize(
-    ("parts", "text"), [("a.b", ""), ("ab.c", ""), ("abc", "a b c"), ("ab.cd", "a b c d")]
-)
-def test_unbroken_talk_gives_commands_only_if_nearly_all_of_it_is_commands(lips, monkeypatch, parts, text):
-    found = [Update(part.strip("."), kind="final") for part in parts]
-    at_pauses_then_unbroken = iter([[], found])
-    monkeypatch.setattr(ClipReader, "_parts", lambda *_: next(at_pauses_then_unbroken))
-    assert Recognizer(prompt=PROMPT, phrases=["zigzag quickly"]).read(lips).text == text
+def test_a_command_inside_unbroken_talk_is_not_a_command(alice, lips):
+    talk = lips.crops[SPEECH][::-1]
+    assert alice.read(LipClip(np.concatenate([talk, lips.crops[SPEECH], talk]))).text == ""
+
+
+def test_a_hesitation_does_not_end_the_sentence_and_counts_in_its_times(alice, frames, once):
+    at = round(25 * once.words[3].start)
+    paused = [*frames[:at], *repeat(frames[at], 25), *frames[at:]]
+    (final,) = (one for one in alice.stream(paused) if one.final)
+    assert final.text == alice.read(paused).text == SAID
+    assert final.end == pytest.approx(once.words[-1].end + 1, abs=0.1)
+    hasty = alice.with_options(endpointing=Endpointing(unfinished_pause=0.5, open_pause=0.5))
+    assert SAID not in texts(hasty.stream(paused))
+
+
+def test_resting_frames_around_the_speech_change_nothing(alice, lips):
+    padded = (np.pad(lips.crops, [(0, count), (0, 0), (0, 0)], "edge") for count in (125, 126, 500))
+    assert {alice.read(LipClip(crops)) for crops in padded} == {alice.read(LipClip(lips.crops))}
+
+
+def test_a_span_takes_one_pass_of_the_network(alice, lips, monkeypatch):
+    graphs, passes = alice._engine.graphs, []
+    monkeypatch.setattr(
+        graphs, "encode", lambda *given, encode=graphs.encode: passes.append(1) or encode(*given)
+    )
+    assert alice.read(lips).text == SAID and len(passes) == 1
+
+
+def test_repeated_backward_and_wild_timestamps_cost_a_frame_each(alice, frames):
+    times = np.arange(150) / 25
+    times[[1, 40, 80, 100]] = 0, times[38], 1e6, np.nan
+    times[120:] -= 500
+    stream = alice.start_stream()
+    updates = [
+        one
+        for frame, time in zip([*frames, *frames], times.tolist(), strict=True)
+        for one in stream.push(frame, time)
+    ]
+    assert texts(updates + stream.close()) == [SAID, SAID]
+
+
+def test_a_face_that_was_seen_beside_the_users_never_takes_over(alice, frames):
+    wall, user = np.full_like(frames[0], 90), frames[0]
+    left = [user] * 30 + [wall] * 4 + [user] * (26 + len(frames))
+    right = [wall] * 18 + [frames[0]] * 42 + list(frames)
+    assert not any(texts(alice.stream(map(np.hstack, zip(left, right, strict=True)))))
+
+
+def test_another_face_in_the_speakers_place_is_an_event_and_ends_the_utterance(alice, frames):
+    other = [
+        np.ascontiguousarray(255 * (frame[:, ::-1] / 255) ** (0.6, 1.3, 1.6)).astype(np.uint8)
+        for frame in frames
+    ]
+    moved = [
+        np.roll(frame, 150, axis=1)
+        for frame in np.pad(other[35:], [(0, 0), (0, 0), (0, 200), (0, 0)], "edge")
+    ]
+    updates = list(alice.stream([*np.pad(frames[:35], [(0, 0), (0, 0), (0, 200), (0, 0)], "edge"), *moved]))
+    assert "face changed" in [one.kind for one in updates] and not any(texts(updates))
+
+
+def test_a_picture_that_freezes_and_jumps_is_missing_frames_and_a_slow_camera_is_not(alice, frames):
+    order = np.arange(75)
+    order[30:45] = 30
+    assert "frames missing" in [one.kind for one in alice.stream(frames[order])]
+    slow = list(alice.stream(frames[np.arange(90) // 2 * 5 // 3], fps=30, partials=False))
+    assert [one.kind for one in slow] == ["final"]
+
+
+def test_a_silent_face_beside_a_speaker_names_the_region_that_reads_the_speaker(alice, frames):
+    larger = cv2.resize(frames[0, 25:-25, 25:-25], frames.shape[2:0:-1])
+    call = [np.hstack([larger, frame]) for frame in frames]
+    result = alice.read(call)
+    (event,) = result.events
+    region = tuple(map(int, event.message.partition("--region ")[2].split()[0].split(",")))
+    assert (result.text, event.kind, alice.read(call, region=region).text) == ("", "other face", SAID)
 
 
 def test_two_sentences_in_a_short_clip_are_both_read(alice, lips):

@@ -26,6 +26,9 @@ needs_real_video = pytest.mark.skipif(
 ENROLL, TEST = DEMO_CLIPS / "enroll", DEMO_CLIPS / "test"
 CLIP, SAID = TEST / "03.mp4", "place green at y three again"
 GRID_GRAMMAR = (ROOT / "examples/grid.grammar").read_text()
+PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+# The drawn face is read so doubtfully with that prompt that the verifier rejects it by default.
+LENIENT = ("--sensitivity", "0.95")
 FAMILIES = ["tiny", "grid", "lrw", "conformer", "llm"]  # of networks: `small_engine` makes each
 
 
@@ -75,9 +78,9 @@ def retake(source, path, seed):
 
 @contextmanager
 def without_the_held_out_check():
-    """On two clips and a few steps, its verdict would hang on rounding. It has tests of its own."""
-    check = "vsr_train.enrolment.held_out_check.HeldOutCheck"
-    with patch.multiple(check, helps=lambda *_: True, does_no_harm=lambda *_: True):
+    """For tests of other things, which tune a few steps on a network with random weights."""
+    check = "vsr_train.enrolment.held_out_check"
+    with patch.multiple(check, _helps=lambda *_: True, _does_no_harm=lambda *_: True):
         yield
 
 

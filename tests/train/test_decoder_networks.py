@@ -12,15 +12,16 @@ import torch
 from helpers import CLIP, ENROLL, cli, labelled_folder, rows_of, without_the_held_out_check
 from small_models import language_model_folder, small_checkpoint, subword_folder
 from small_networks import SMALL, random_backbone
+from training_fixtures import enrol
 from vsr_runtime.formats.prompt_file import fill_slots, load_prompt
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.inference.kv_cache import KvCache
+from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.tokenizer import Tokenizer
-from vsr_sdk import BackboneError, EngineError, Recognizer, TrainingError
+from vsr_sdk import BackboneError, EngineError, LipClip, Recognizer, TrainingError
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import AugmentationConfig, Batches
-from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.methods.recipe import METHODS, Recipe
@@ -54,9 +55,7 @@ def made(request, tmp_path_factory, clips):
     shutil.rmtree(folder / "brought")
     cli("export", "--backbone", folder / "backbone", "--method", "all", "--out", folder / "engine")
     with without_the_held_out_check():
-        enroll(
-            EnrolmentJob(clips, find_target(engine=folder / "engine"), settings=QUICK), folder / "alice.npz"
-        )
+        enrol(clips, folder / "alice.npz", QUICK, engine=folder / "engine")
     return folder
 
 
@@ -80,11 +79,11 @@ for search in ("auto", "ctc"):
 def test_the_engine_reads_free_text_as_pytorch_does(made, lips):
     target, clip = (
         find_target(made / "backbone", resume=made / "alice.npz"),
-        replace(lips, crops=lips.crops[20:40], lips=None),
+        LipClip(speech_of(LipClip(lips.crops[20:40])).crops),
     )
     network = target.backbone.network
     views = network.view_of(torch.from_numpy(clip.crops)[None])
-    result = target.recipe.run(network, target.earlier_values, views, torch.tensor([20]))
+    result = target.recipe.run(network, target.earlier_values, views, torch.tensor([len(clip)]))
     encoding = Encoding(result.log_probs[0].numpy(), result.decoder_context.text_model())
     expected = target.backbone.decoder(None, target.earlier.header.habits).decode(encoding)
     assert Recognizer(made / "engine", made / "alice.npz").read(clip).text == expected.text

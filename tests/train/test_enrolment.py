@@ -1,22 +1,20 @@
 from dataclasses import replace
 from itertools import count, pairwise, product
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from helpers import (
-    ENROLL,
-    FIXTURES,
-    TEST,
-    labelled_folder,
-    retake,
-    rows_of,
-    without_the_held_out_check,
-    write_video,
-)
+from helpers import ENROLL, FIXTURES, TEST, labelled_folder, retake, rows_of, write_video
+from training_fixtures import enrol
+from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.enrolment.recordings import Clips
+from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.text.labels import LabelledClip
+from vsr_runtime.text.normalisation import spoken_words
 from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
@@ -24,10 +22,8 @@ from vsr_train.enrolment import tuning_loss
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.holding_out import hold_out
-from vsr_train.enrolment.language import Language, language_of
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.missing_words import MissingWords, places_in_frames
-from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.training.losses import batch_loss
@@ -35,22 +31,22 @@ from vsr_train.training.validation import TorchEncoding, base_reading
 
 ROWS = rows_of(ENROLL)
 QUICK = TuningSettings(steps=30)
+NEAREST = Verifier({}, rejects=False)
 
 
-def quick(folder, out, settings=QUICK, force=False, on_progress=lambda _: None, **target):
-    return enroll(EnrolmentJob(folder, find_target(**target), settings=settings), out, force, on_progress)
+def quick(folder, out, settings=QUICK, **options):
+    return enrol(folder, out, settings, **options)
 
 
 def errors(reader, takes):
-    hypotheses = [reader.read(LipClip(take.crops)).text.split() for take in takes]
+    hypotheses = [reader.with_options(reject=False).read(LipClip(take.crops)).text.split() for take in takes]
     return score([take.words for take in takes], hypotheses).wer.errors
 
 
 @pytest.fixture(scope="module")
 def alice(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alice")
-    with without_the_held_out_check():
-        return quick(labelled_folder(folder / "clips", ROWS[:14]), folder / "alice.npz", TuningSettings(60))
+    return quick(labelled_folder(folder / "clips", ROWS[:14]), folder / "alice.npz", TuningSettings(60))
 
 
 def test_a_small_prompt_reads_new_sentences_better(alice, reader, test_takes):
@@ -71,7 +67,6 @@ def test_the_backbone_and_its_batch_norm_stay_frozen(enroll_takes):
     assert not any(torch.equal(value, start[name]) for name, value in tuner.values().items())
 
 
-@without_the_held_out_check()
 def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp_path, reader, test_takes):
     more = labelled_folder(tmp_path / "more", ROWS[14:])
     report = quick(more, tmp_path / "next.npz", resume=alice.path)
@@ -100,7 +95,7 @@ def test_an_existing_prompt_survives_a_second_and_an_interrupted_enrolment(alice
 
 
 def test_every_unusable_clip_is_named_before_training_starts(tmp_path, frames):
-    rows = [*ROWS[:8], (ROWS[8][0], "bin blue café"), (ROWS[9][0], "set white with w seven soon " * 4)]
+    rows = [*ROWS[:8], (ROWS[8][0], "bin blue at f too now")]
     folder = labelled_folder(tmp_path / "clips", rows)
     spoiled = {
         "dark": frames[:20] // 20,
@@ -111,7 +106,7 @@ def test_every_unusable_clip_is_named_before_training_starts(tmp_path, frames):
     for name, video in spoiled.items():
         write_video(folder / f"{name}.mp4", video)
     with (folder / "metadata.csv").open("a") as file:
-        file.writelines(f"{name}.mp4,bin blue\n" for name in ("dark", "wall", "still", "gone"))
+        file.writelines(f"{name}.mp4,bin blue at a one now\n" for name in ("dark", "wall", "still", "gone"))
     notes = []
 
     def until_training(progress):
@@ -122,7 +117,7 @@ def test_every_unusable_clip_is_named_before_training_starts(tmp_path, frames):
     with pytest.raises(KeyboardInterrupt):
         quick(folder, tmp_path / "prompt.npz", on_progress=until_training)
     causes = {"dark": "too dark", "wall": "no face", "still": "does not move", "unlabelled": "no label"}
-    causes |= {"gone": "has no clip", "09": "'é'", "10": "too long"}
+    causes |= {"gone": "has no clip", "09": "one word away"}
     assert all(
         any(f"{name}.mp4" in note and cause in note for note in notes) for name, cause in causes.items()
     )
@@ -147,7 +142,6 @@ def test_only_the_mislabelled_clips_are_named(enroll_takes):
     backbone, takes = load_backbone(), list(enroll_takes)
     takes[0], takes[3] = saying(takes[0], takes[3].text), saying(takes[3], takes[0].text)
     takes[7] = saying(takes[7], "lay white at q zero again")
-    takes[9] = saying(takes[9], "call the nurse")
     found = find_mismatches(takes, base_reading(backbone.network), backbone)
     assert [problem.file for problem in found] == ["01.mp4", "04.mp4", "08.mp4"]
 
@@ -159,14 +153,19 @@ def test_a_prompt_that_does_harm_is_not_written(tmp_path):
     assert not (tmp_path / "prompt.npz").exists()
 
 
+def take_with(crops, takes):
+    return next(take for take in takes if (take.crops == crops[len(crops) // 2]).all(axis=(1, 2)).any())
+
+
 def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes, monkeypatch):
     target, events = find_target(), []
     tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=5), 0)
     tune, base = tuner.tune, base_reading(target.backbone.network)
     monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
-    baseline = [lambda take: (events.append({take}), base(take))[1]]
-    tune_and_check(tuner, enroll_takes[:10], Language(target.backbone.grammar), baseline, lambda _: None)
-    assert (len(events[0]), len(events[1] | events[2]), events[0] & (events[1] | events[2])) == (8, 2, set())
+    scored = set()
+    baseline = [lambda crops: (scored.add(take_with(crops, enroll_takes)), base(crops))[1]]
+    tune_and_check(tuner, enroll_takes[:10], NEAREST, baseline, lambda _: None)
+    assert (len(events[0]), len(scored), events[0] & scored) == (8, 2, set())
 
 
 class ScriptedTuner:
@@ -174,8 +173,10 @@ class ScriptedTuner:
 
     steps, seed = 10, 0
 
-    def __init__(self, *good_strengths):
-        self.backbone, self._phases = load_backbone(), [None, *good_strengths]
+    def __init__(self, takes, *good_strengths):
+        backbone = load_backbone()
+        self.backbone = replace(backbone, config=replace(backbone.config, grammar=None))
+        self._takes, self._phases = takes, [None, *good_strengths]
 
     def tune(self, *_):
         self._phases.pop(0)
@@ -185,11 +186,16 @@ class ScriptedTuner:
 
     def reading(self, strength=1.0):
         good = strength in self._phases[0]
-        return lambda take: self.spelled(take.words if good else ["a"])
+        return self.spelling(lambda take: take.words if good else ["a"])
 
-    def spelled(self, words):
-        tokens = [step for token in self.backbone.tokenizer.encode(words) for step in (token, 0)]
-        return TorchEncoding((20 * torch.eye(54)[tokens + [0] * (75 - len(tokens))]).log_softmax(1).numpy())
+    def spelling(self, words_of):
+        def read(crops):
+            tokens = self.backbone.tokenizer.encode(words_of(take_with(crops, self._takes)))
+            steps = np.zeros(len(crops), int)
+            steps[np.linspace(0, len(crops) - 1, len(tokens)).astype(int)] = tokens
+            return TorchEncoding((20 * torch.eye(54)[steps]).log_softmax(1).numpy())
+
+        return read
 
 
 @pytest.mark.parametrize(
@@ -197,49 +203,60 @@ class ScriptedTuner:
     [([1, 0.5], [1, 0.5], 1), ([0.25], [0.25], 0.25), ([1], [0.5], 0.5), ([], [], None), ([1], [], None)],
 )
 def test_the_strongest_prompt_that_passes_both_checks_is_kept(enroll_takes, scored, final, written):
-    tuner = ScriptedTuner(scored, final)
-    half_right = [lambda take: tuner.spelled(take.words[:3])]
-    outcome = tune_and_check(tuner, enroll_takes[:10], Language(None), half_right, lambda _: None)
+    tuner = ScriptedTuner(enroll_takes, scored, final)
+    half_right = [tuner.spelling(lambda take: take.words[:3])]
+    outcome = tune_and_check(tuner, enroll_takes[:10], NEAREST, half_right, lambda _: None)
     assert outcome.values == (written and {"strength": written})
 
 
 def test_a_prompt_that_reads_every_clip_alike_has_not_learned_from_its_labels(enroll_takes):
     takes = enroll_takes[:10]
-    held = hold_out(takes, Language(None), 0).takes
-    tuner, common = ScriptedTuner([], []), next(take for take in takes if take not in held).words
-    tuner.reading = lambda strength=1.0: lambda take: tuner.spelled(common)
-    worse = [lambda take: tuner.spelled(["x"] * 12)]
-    assert tune_and_check(tuner, takes, Language(None), worse, lambda _: None).values is None
+    tuner, common = (
+        ScriptedTuner(takes, [], []),
+        next(one for one in takes if one not in hold_out(takes, 0)).words,
+    )
+    tuner.reading = lambda strength=1.0: tuner.spelling(lambda take: common)
+    worse = [tuner.spelling(lambda take: ["x"] * 12)]
+    assert tune_and_check(tuner, takes, NEAREST, worse, lambda _: None).values is None
 
 
-def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
-    tuner, script = ScriptedTuner([1, 0.5], [1, 0.5]), [t for t in enroll_takes if t.words[0] == "set"]
-    half_right = [lambda take: tuner.spelled(take.words[:3])]
-    assert tune_and_check(tuner, script, Language(None), half_right, lambda _: None).strength == 0.5
+def labels_of(*texts, speakers=("",)):
+    return [
+        LabelledClip(Path(f"{number}.mp4"), text, spoken_words(text), speakers[number % len(speakers)])
+        for number, text in enumerate(texts)
+    ]
 
 
-def test_phrases_that_are_still_misread_fail_even_where_the_base_model_is_as_bad(enroll_takes):
-    takes = [replace(take, words=("bc"[index % 2],)) for index, take in enumerate(enroll_takes[:8])]
-    tuner = ScriptedTuner([], [])
-    worse = [lambda take: tuner.spelled(["x", "y", "z"])]
-    assert tune_and_check(tuner, takes, Language(None), worse, lambda _: None).values
-    assert not tune_and_check(
-        ScriptedTuner([], []), takes, Language(None, ("b", "c")), worse, lambda _: None
-    ).values
+def test_a_typo_is_named_and_changes_nothing_else_but_a_repeated_text_is_a_phrase():
+    grammar, good = load_backbone().grammar, [text for _, text in ROWS[:9]]
+    for typo in ("bin blue at f too now", "bin blue f two now", "bin blue at at f two now"):
+        script = script_of(labels_of(*good, typo), grammar)
+        assert (len(script.sentences), script.phrases, [one.file for one in script.typos]) == (
+            9,
+            [],
+            ["9.mp4"],
+        )
+    script = script_of(labels_of(*good, *["bin blue at f too now"] * 2, "Stop"), grammar)
+    assert (len(script.sentences), len(script.phrases), script.typos) == (9, 3, [])
 
 
-def test_what_a_prompt_goes_on_reading_must_be_among_the_clips(alice, enroll_takes):
-    backbone, earlier = load_backbone(), load_prompt(alice.path).header
-    phrases = [replace(take, words=("stop",), text="Stop") for take in enroll_takes[:6]]
-    with pytest.raises(EnrolmentError, match="follow the grammar"):
-        language_of(phrases, backbone, earlier)
-    with pytest.raises(EnrolmentError, match="such as 'Go'"):
-        language_of(phrases, backbone, replace(earlier, phrases=("Go",)))
-    mixed = phrases + enroll_takes[6:11]
-    language = language_of(mixed, backbone, earlier)
-    held = hold_out(mixed, language, 0)
-    assert (language.phrases, language.rules) == (("Stop",), backbone.config.grammar)
-    assert (len(held.sentences), len(held.repeats)) == (2, 2)
+def test_without_a_grammar_no_text_becomes_a_phrase():
+    assert script_of(labels_of("Stop", "Stop", "Hello there"), None).phrases == []
+
+
+def test_clips_of_two_people_are_refused():
+    with pytest.raises(EnrolmentError, match="names 2 people, such as 'Ann' and 'Bo'"):
+        Clips(labels_of("a", "b", "c", speakers=("Ann", "Bo")))
+    assert Clips(labels_of("a", "b", "c", speakers=("Ann", "ann", "")))
+
+
+def test_tuning_again_needs_clips_of_the_earlier_phrases(tmp_path):
+    with pytest.raises(EnrolmentError, match="such as 'Call the nurse'"):
+        quick(
+            labelled_folder(tmp_path / "clips", ROWS[:6]),
+            tmp_path / "p.npz",
+            resume=FIXTURES / "v1/phrases.npz",
+        )
 
 
 def test_a_script_that_always_starts_alike_does_not_make_every_sentence_start_so(
@@ -247,14 +264,14 @@ def test_a_script_that_always_starts_alike_does_not_make_every_sentence_start_so
 ):
     target = find_target()
     evaluator, script = (
-        Evaluator(target.backbone, target.backbone.grammar),
+        Evaluator(target.backbone, NEAREST),
         [t for t in enroll_takes if t.words[1] == "red"],
     )
 
     def reds_after_tuning():
         tuner = Tuner(target.backbone, target.recipe, QUICK, 0)
         tuner.tune(script, 1.0, lambda _: None)
-        return sum(" red " in evaluator.decoder.decode(tuner.reading()(take)).text for take in test_takes)
+        return sum(" red " in " ".join(evaluator.nearest(tuner.reading()(take.crops))) for take in test_takes)
 
     guarded = reds_after_tuning()
     monkeypatch.setattr(tuning_loss, "MissingWords", lambda _, *rest: MissingWords(enroll_takes, *rest))
@@ -288,13 +305,14 @@ def test_texts_outside_the_grammar_become_phrases_that_are_read_in_new_takes(tmp
     for (name, text), take in product(names.items(), "abc"):
         retake(TEST / name, folder / f"{take}{name}", next(seeds)).with_suffix(".txt").write_text(text)
     report = quick(folder, tmp_path / "prompt.npz")
-    assert report.phrases == ("Call the nurse", "Lights on!") and not report.left_out
+    assert report.phrases == ("Lights on!", "Call the nurse") and not report.left_out
     personal = reader.with_prompt(report.path)
     results = [personal.read(retake(TEST / name, tmp_path / name, next(seeds))) for name in names]
-    assert [result.text for result in results] == list(names.values()) and not results[0].calibrated
+    assert [result.text for result in results] == list(names.values())
 
 
 def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
     (mode, own), *others = load_prompt(alice.path).header.confidence.items()
-    assert mode == "ctc grammar" and not others and own.clips == alice.held_out
-    assert own.word != find_target().confidence[mode].word
+    assert mode == "ctc closed" and not others and own.clips == alice.held_out
+    engines = find_target().confidence[mode]
+    assert own.word != engines.word and own.acceptance != engines.acceptance

@@ -173,5 +173,6 @@ def test_sub_words_spell_any_word_back_or_name_what_they_lack(tokenizer):
         assert [subwords.starts_word(token) for token in tokens] == [True] + [False] * (len(tokens) - 1)
 
     spells()
-    with pytest.raises(LabelError, match="'é' in 'café'"):
-        subwords.encode_word("café")
+    assert subwords.encode_word("café") == subwords.encode_word("cafe")
+    with pytest.raises(LabelError, match="'水' in 'a水'"):
+        subwords.encode_word("a水")

@@ -13,14 +13,15 @@ import torch
 from ctc_reference import ctc_log_probs
 from helpers import ENROLL, GRID_GRAMMAR, cli, labelled_folder, rows_of, without_the_held_out_check
 from small_networks import SMALL, random_backbone, random_network
+from training_fixtures import enrol
+from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.tokenizer import Tokenizer
-from vsr_sdk import BackboneError, Recognizer, TrainingError, extract_lips
+from vsr_sdk import BackboneError, LipClip, Recognizer, TrainingError, extract_lips
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data import footage
 from vsr_train.data.batches import AugmentationConfig, Batches
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.splicing import Splicer, join, with_silence
-from vsr_train.enrolment.run import EnrolmentJob, enroll
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import TuningSettings
 from vsr_train.recipes.grid import places
@@ -141,15 +142,15 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
     train_backbone(job_for(labelled_folder(tmp_path / "clips", rows), family, steps=4), tmp_path / "net")
     cli("export", "--backbone", tmp_path / "net", "--out", tmp_path / "engine")
     # A network this raw gains only from being shown the same two clips again and again.
-    own, pair = tmp_path / "own", dict([rows[0], rows[3]])
+    other = next(row for row in rows[1:] if row[1].split()[0] != rows[3][1].split()[0])
+    own, pair = tmp_path / "own", dict([other, rows[3]])
     own.mkdir()
     for (name, text), copy in product(pair.items(), "abc"):
         shutil.copy(ENROLL / name, own / f"{copy}{name}")
         (own / f"{copy}{name}.txt").write_text(text)
-    target = find_target(engine=tmp_path / "engine", method="add+pad+cat+lora+adapter")
-    report = enroll(
-        EnrolmentJob(own, target, settings=TuningSettings(steps=30, augmentation=AugmentationConfig(2))),
-        tmp_path / "me.npz",
+    settings = TuningSettings(steps=30, augmentation=AugmentationConfig(2))
+    report = enrol(
+        own, tmp_path / "me.npz", settings, engine=tmp_path / "engine", method="add+pad+cat+lora+adapter"
     )
     base = Recognizer(tmp_path / "engine", phrases=pair.values(), reject=False)
     personal, tuned = (
@@ -168,7 +169,7 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
     for said, name in enumerate(pair):
         lips = extract_lips(ENROLL / name, base.crop_spec)
         assert lips.crops.shape[1:] == SMALL[family].crop.shape
-        assert base.read(lips).text == texts[scores(base, lips).argmax()]
+        assert base.read(lips).text == texts[scores(base, LipClip(speech_of(lips).crops, lips.spec)).argmax()]
         views = network.view_of(torch.from_numpy(lips.crops)[None])
         in_torch = tuned.recipe.run(network, tuned.earlier_values, views, torch.tensor([75])).log_probs[0]
         assert personal.log_probs(lips) == pytest.approx(in_torch.numpy(), abs=2e-3)

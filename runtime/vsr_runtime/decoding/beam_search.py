@@ -15,6 +15,8 @@ _EXHAUSTIVE_UP_TO = 500
 # Without a grammar, each frame offers its likeliest tokens, down to this log-probability.
 _FREE_TOKENS, _FAINTEST = 10, -9.0
 _NEVER = -math.inf
+# The best prefixes stay even if they cannot finish in time, to show a sentence that broke off.
+_UNFINISHED = 3
 
 # Log-probabilities of a prefix's paths: those that end in a blank, those that end in its last token, and all.
 _Beam = dict[Prefix, tuple[float, float, float]]
@@ -23,7 +25,7 @@ _Beam = dict[Prefix, tuple[float, float, float]]
 def beam_search(
     log_probs: Floats, space: SearchSpace, beam: int = BEAM, whole: bool = True
 ) -> list[ScoredTokens]:
-    """Sentences, or unless `whole` their starts, likeliest first. Empty if the clip is too short for any."""
+    """Likeliest first. With `whole`, it makes room for sentences among their starts, if any fits the clip."""
     if space.graph and space.graph.prefixes <= _EXHAUSTIVE_UP_TO:
         beam = max(beam, space.graph.prefixes)
     kept: _Beam = {space.root(): (0.0, _NEVER, 0.0)}
@@ -31,7 +33,8 @@ def beam_search(
         offered = [] if space.graph else _likeliest(frame, space)
         kept = _prune(_extend(kept, frame.tolist(), offered), frames_left if whole else None, beam)
     found = [
-        ScoredTokens(prefix.tokens(), total + prefix.final_bonus) for prefix, (_, _, total) in kept.items()
+        ScoredTokens(prefix.tokens(), total + prefix.final_bonus, prefix.distance == 0)
+        for prefix, (_, _, total) in kept.items()
     ]
     return sorted(found, key=lambda hypothesis: -hypothesis.log_prob)
 
@@ -63,7 +66,7 @@ def _prune(extended: _Beam, frames_left: int | None, beam: int) -> _Beam:
     ranked = sorted(extended.items(), key=lambda item: item[1][2] + item[0].bonus, reverse=True)
     if frames_left is None:
         return dict(ranked[:beam])
-    kept: _Beam = {}
+    kept: _Beam = {prefix: scores for prefix, scores in ranked[:_UNFINISHED] if scores[2] > _NEVER}
     at_distance: dict[int, int] = defaultdict(int)
     for prefix, scores in ranked:
         distance = prefix.distance

@@ -1,4 +1,4 @@
-"""From what the network made of a clip to a transcript."""
+"""From what the network made of a span to a hypothesis."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Protocol
 
 from vsr_runtime.decoding.autoregressive_decoder import AutoregressiveDecoder
 from vsr_runtime.decoding.ctc_decoder import CtcDecoder
-from vsr_runtime.decoding.transcript import Hypothesis
+from vsr_runtime.decoding.hypothesis import Hypothesis
 from vsr_runtime.decoding.word_classifier import WordClassifier
 from vsr_runtime.formats.manifest import Output
 from vsr_runtime.inference.encoding import Encoding
@@ -17,10 +17,11 @@ _BEAMS = {"attention": 40, "llm": 4}
 
 
 class Decoder(Protocol):
-    def decode(self, encoding: Encoding, start: float = 0.0, end: float = 0.0) -> Hypothesis:
-        """`start` and `end` are the clip's, in seconds."""
+    mode: str
 
-    def evidence(self, encoding: Encoding) -> float:
+    def decode(self, encoding: Encoding) -> Hypothesis: ...
+
+    def total_log_prob(self, encoding: Encoding) -> float:
         """The log-probability of all that may be said, taken together."""
 
     def with_lm(self, ngrams: Mapping[str, int] | None) -> "Decoder":
@@ -52,5 +53,5 @@ def decoder_for(
     if decoder_config is None:
         return CtcDecoder(tokenizer, grammar).with_lm(ngrams)
     return AutoregressiveDecoder(
-        tokenizer, grammar, decoder_config.text_tokenizer, decoder_config.kind, decoder_config.width
+        decoder_config.kind, tokenizer, grammar, decoder_config.text_tokenizer, decoder_config.width
     ).with_lm(ngrams)

@@ -13,6 +13,8 @@ from vsr_runtime.text.tokenizer import BLANK, BaseTokenizer
 class ScoredTokens:
     tokens: tuple[int, ...]
     log_prob: float
+    is_whole: bool = True
+    """False for a sentence's start."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from vsr_runtime.errors import GrammarError, LabelError
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.tokenizer import BaseTokenizer
 
 # The tokens left of a word, and the grammar state after it.
@@ -19,16 +20,24 @@ class TokenGraph:
 
     def __init__(self, grammar: Grammar, tokenizer: BaseTokenizer) -> None:
         self.grammar, self._looped = grammar, False
+        if (pair := grammar.homographs()) and grammar.accepts(spoken_words(pair[0])):
+            raise GrammarError(
+                f"{pair[0]!r} and {pair[1]!r} are read as the same words. Write each as it is said."
+            )
         try:
             spelled = {word: tuple(tokenizer.encode_word(word)) for word in grammar.words}
         except LabelError as error:
             raise GrammarError(str(error)) from error
+        self.unfolded = _unfolded(spelled, tokenizer)
+        """Each word that is spelled without its accents, by that spelling."""
         self._arcs = [[(spelled[word], to) for word, to in arcs] for arcs in grammar.arcs]
         self._distance = [0] * len(self._arcs)
         prefixes = [0] * len(self._arcs)
-        for state in [*range(len(self._arcs) - 1, Grammar.END, -1), Grammar.START]:
+        for state in grammar.states_backwards():
             spoken = [len(tokens) + self._distance[to] for tokens, to in self._arcs[state]]
-            self._distance[state] = min(spoken + [self._distance[to] for to in grammar.skips[state]])
+            self._distance[state] = min(
+                spoken + [self._distance[to] for to in grammar.skips[state]], default=0
+            )
             onward = [len(tokens) + prefixes[to] for tokens, to in self._arcs[state]]
             prefixes[state] = min(sum(onward + [prefixes[to] for to in grammar.skips[state]]), sys.maxsize)
         self.prefixes = 1 + prefixes[Grammar.START]
@@ -58,6 +67,17 @@ class TokenGraph:
             if tokens:
                 following[tokens[0]].add((tokens[1:], state))
         return {token: frozenset(following[token]) for token in sorted(following)}
+
+
+def _unfolded(spelled: dict[str, tuple[int, ...]], tokenizer: BaseTokenizer) -> dict[str, str]:
+    unfolded: dict[str, str] = {}
+    for word, tokens in spelled.items():
+        plain = word if word.isascii() else tokenizer.spell(tokens)
+        if plain != word and (plain in spelled or unfolded.setdefault(plain, word) != word):
+            raise GrammarError(
+                f"{word!r} and {unfolded.get(plain, plain)!r} are one word to this model. Drop one of them."
+            )
+    return unfolded
 
 
 class Position:

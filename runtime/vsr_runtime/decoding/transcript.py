@@ -1,16 +1,29 @@
 """What was said, and when."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from math import prod
 from typing import Any, Literal
 
-Reason = Literal["still", "no speech", "no match", "interrupted"]
-Kind = Literal["partial", "final", "face lost", "mouth hidden", "frames missing", "mouth visible"]
+from vsr_runtime.formats.takes import Sample
+
+Reason = Literal["still", "no speech", "no match", "unfinished", "interrupted"]
+Kind = Literal[
+    "partial",
+    "final",
+    "face lost",
+    "face changed",
+    "other face",
+    "mouth hidden",
+    "frames missing",
+    "mouth visible",
+]
 
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a transcript."""
+
     word: str
     start: float
     """Seconds from the clip's start."""
@@ -20,6 +33,8 @@ class Word:
 
 @dataclass(frozen=True)
 class Alternative:
+    """A text that the search weighed."""
+
     text: str
     share: float
     """Of the search's probability. It says how texts compare, not whether any was said."""
@@ -27,74 +42,118 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Transcript:
+    """What `read` returns. `str()` gives its text."""
+
     text: str = ""
+    """Empty unless something that may be said was said."""
     confidence: float = 0.0
+    """That the whole text is right."""
     words: tuple[Word, ...] = ()
     calibrated: bool = False
     """Whether the confidences were fitted to be the probability of being right."""
     reason: Reason | None = None
     """Why the text is empty."""
     alternatives: tuple[Alternative, ...] = ()
-    """The likeliest texts, best first, whether or not one was accepted."""
+    """Up to five likeliest texts, best first, whether or not one was accepted."""
     utterances: tuple["Update", ...] = ()
-    """Where `read` found several: each of them, rejected ones included."""
+    """Each final that `read` found, rejected ones included."""
     events: tuple["Update", ...] = ()
-    """Where in a long video the mouth could not be seen."""
+    """Where the mouth could not be seen."""
+    sample: Sample | None = field(default=None, repr=False, compare=False)
+    """What `PhraseBook.correct` learns from: the network's features, and no picture."""
 
     def __str__(self) -> str:
         return self.text
 
-    def values(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(Transcript)}
+    def to_dict(self) -> dict[str, Any]:
+        """Every field but `sample`, as plain values for JSON."""
+        plain = asdict(replace(self, utterances=(), events=(), sample=None))
+        del plain["sample"]
+        return plain | {
+            name: [one.to_dict() for one in getattr(self, name)] for name in ("utterances", "events")
+        }
 
 
 @dataclass(frozen=True)
-class Hypothesis(Transcript):
-    """A decoder's best text, before it is judged, with how well the lips bear it out."""
+class Update:
+    """One thing that happened in a stream.
 
-    fits: tuple[float, ...] = ()
-    """For each word, the mean log-probability of its tokens."""
-    entropies: tuple[float, ...] = ()
-    """For each word, the head's mean entropy over its frames."""
-    ctc_loss: float = 0.0
-    """Minus the head's log-probability of the text."""
-    clip_entropy: float = 0.0
-    """The head's entropy over the clip, which is high on a face that it reads badly."""
-    judged: bool = False
-    """Whether the decoder has decided by itself if this matches. If it does not, `reason` says so."""
-    by_template: bool = False
+    It passes on the fields of its transcript, which are empty in an event.
+    """
 
-    @property
-    def letters(self) -> int:
-        return max(sum(len(word.word) for word in self.words), 1)
-
-
-@dataclass(frozen=True)
-class Update(Transcript):
-    """One thing that happened in a stream. Only the two kinds of transcript have a text."""
-
-    kind: Kind = "final"
-    start: float = 0.0
-    end: float = 0.0
+    kind: Kind
+    start: float
+    """Seconds, on the clock of the frames' timestamps."""
+    end: float
+    transcript: Transcript | None = None
+    """Of a partial or a final."""
     message: str = ""
-    """For an event: the cause and the remedy, in words for the user."""
+    """Of an event: the cause and the remedy, in words for the user."""
 
     @property
     def final(self) -> bool:
+        """Whether an utterance has ended. Act only on these."""
         return self.kind == "final"
+
+    @property
+    def text(self) -> str:
+        return self._said.text
+
+    @property
+    def confidence(self) -> float:
+        return self._said.confidence
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return self._said.words
+
+    @property
+    def calibrated(self) -> bool:
+        return self._said.calibrated
+
+    @property
+    def reason(self) -> Reason | None:
+        return self._said.reason
+
+    @property
+    def alternatives(self) -> tuple[Alternative, ...]:
+        return self._said.alternatives
+
+    @property
+    def utterances(self) -> tuple["Update", ...]:
+        return self._said.utterances
+
+    @property
+    def events(self) -> tuple["Update", ...]:
+        return self._said.events
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return self._said.to_dict() | {
+            name: getattr(self, name) for name in ("kind", "start", "end", "message")
+        }
+
+    @property
+    def _said(self) -> Transcript:
+        return self.transcript or Transcript()
 
 
 def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
     utterances = tuple(update for update in updates if update.final)
-    events = tuple(update for update in updates if update.kind not in ("partial", "final"))
-    if not (said := [one for one in utterances if one.text]):
-        first = utterances[0] if utterances else Transcript(calibrated=calibrated, reason="no speech")
-        return replace(Transcript(**first.values()), utterances=utterances, events=events)
+    events = tuple(update for update in updates if update.transcript is None)
+    said = [one for one in utterances if one.text]
+    if len(said) < 2:
+        longest = max(said or utterances, key=lambda one: one.end - one.start, default=None)
+        whole = (longest and longest.transcript) or Transcript(calibrated=calibrated, reason="no speech")
+        return replace(whole, utterances=utterances, events=events)
     return Transcript(
-        " ".join(one.text for one in said),
-        prod(one.confidence for one in said),
-        tuple(word for one in said for word in one.words),
-        all(one.calibrated for one in said),
+        text=" ".join(one.text for one in said),
+        confidence=prod(one.confidence for one in said),
+        words=tuple(word for one in said for word in one.words),
+        calibrated=all(one.calibrated for one in said),
         utterances=utterances,
         events=events,
     )
@@ -102,12 +161,13 @@ def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
 
 _REASONS = {
     "still": "the lips do not move",
-    "no speech": "no speech is seen, or none that is like an allowed sentence",
+    "no speech": "no speech is seen",
     "no match": "the lips match nothing that may be said",
+    "unfinished": "the sentence was not finished",
     "interrupted": "the mouth went out of sight",
 }
 
 
-def why_empty(result: Transcript) -> str:
+def why_empty(result: Transcript | Update) -> str:
     nearest = f" (the nearest is {result.alternatives[0].text!r})" if result.alternatives else ""
     return _REASONS[result.reason or "no speech"] + nearest

@@ -3,12 +3,13 @@
 import math
 import os
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Final, Literal
 
 from vsr_runtime.errors import EngineError
-from vsr_runtime.formats.calibration import Calibrations
-from vsr_runtime.formats.headers import BackboneId, Format
+from vsr_runtime.formats.calibration import Calibrations, from_version_1
+from vsr_runtime.formats.headers import BackboneId, Document, Format
 from vsr_runtime.vision.lip_clip import CropSpec
 
 
@@ -107,7 +108,11 @@ def cpu_form(graph: str) -> str:
     return graph.removesuffix(".onnx") + ".cpu.onnx"
 
 
-FORMAT = Format("engine", 2, Manifest, EngineError)
+def _from_version_1(document: Document) -> Document:
+    return document | {"confidence": from_version_1(document.get("confidence", {}))}
+
+
+FORMAT = Format("engine", 2, Manifest, EngineError, _from_version_1)
 
 
 def find_engine(engine: str | os.PathLike[str] | None) -> Path:
@@ -129,12 +134,19 @@ def read_manifest(folder: Path) -> Manifest:
     return FORMAT.read(folder / MANIFEST_FILE, folder)
 
 
+def built_in_of(backbone: BackboneId) -> Manifest | None:
+    """The manifest of this backbone's built-in engine, if there is one."""
+    for folder in sorted(BUILT_IN_ENGINES.iterdir(), reverse=True):
+        if (manifest := _built_in(folder)).backbone.fingerprint == backbone.fingerprint:
+            return manifest
+    return None
+
+
 def built_in_confidence(backbone: BackboneId) -> Calibrations:
-    """The calibration of the built-in engine of this backbone, if there is one."""
-    for manifest in map(read_manifest, sorted(BUILT_IN_ENGINES.iterdir())):
-        if manifest.backbone.fingerprint == backbone.fingerprint:
-            return manifest.confidence
-    return {}
+    return manifest.confidence if (manifest := built_in_of(backbone)) else {}
+
+
+_built_in = cache(read_manifest)
 
 
 def read_engine_file(folder: Path, name: str) -> bytes:

@@ -17,15 +17,18 @@ from pydantic import Field
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import PromptError
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.formats.calibration import Calibrations
-from vsr_runtime.formats.headers import BackboneId, Format
+from vsr_runtime.formats.calibration import Calibrations, from_version_1
+from vsr_runtime.formats.digest import sha256_of
+from vsr_runtime.formats.headers import BackboneId, Document, Format
 from vsr_runtime.formats.manifest import Slot
 from vsr_runtime.formats.scores import Score
-from vsr_runtime.formats.templates import TemplateIndex, Templates
+from vsr_runtime.formats.takes import OTHER, StoredTakes, TakeIndex, TemplateIndex, Templates
 from vsr_runtime.limits import MAX_HEADER_BYTES, MAX_PROMPT_BYTES
 
 _HEADER = "header"
+USUAL_BYTES = 500_000
 _TEMPLATE_ARRAYS = ("templates.projection", "templates.frames")
+_TAKE_ARRAYS = ("takes.projection", "takes.frames")
 _MAX_TENSORS = 10_000
 _MOST_SHRINKAGE = 4
 _ZIP_ENTRY = b"PK\x01\x02"
@@ -56,9 +59,10 @@ class Enrolment:
 @dataclass(frozen=True)
 class PromptHeader:
     backbone: BackboneId
-    method: str
-    tensors: tuple[str, ...]
-    enrolment: Enrolment
+    method: str = "none"
+    tensors: tuple[str, ...] = ()
+    enrolment: Enrolment | None = None
+    """Of the tensors, if there are any."""
     phrases: tuple[str, ...] = ()
     grammar: str | None = None
     """With `phrases`, what this user may say. If neither is given, the engine's default holds."""
@@ -66,10 +70,17 @@ class PromptHeader:
     """How often the user says each word, and each run of two or three."""
     confidence: Calibrations | None = None
     """It replaces the engine's."""
+    takes: TakeIndex | None = None
     templates: TemplateIndex | None = None
+    words: tuple[str, ...] = ()
+    """Those that the tensors learned to read, beyond the backbone's own."""
 
 
-FORMAT = Format("prompt", 1, PromptHeader, PromptError)
+def _from_version_1(document: Document) -> Document:
+    return document | {"confidence": from_version_1(document.get("confidence") or {}) or None}
+
+
+FORMAT = Format("prompt", 2, PromptHeader, PromptError, _from_version_1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +88,32 @@ class Prompt:
     header: PromptHeader
     tensors: Mapping[str, Floats]
     source: str = "the prompt"
+    takes: StoredTakes | None = None
     templates: Templates | None = None
+
+    @property
+    def recorded(self) -> dict[int, str]:
+        """The phrases that have takes, by their place."""
+        owners = [take.phrase for take in self.takes.index.takes] if self.takes else []
+        owners += self.templates.index.phrases if self.templates else []
+        return {place: self.header.phrases[place] for place in sorted(set(owners) - {OTHER})}
+
+    @property
+    def network(self) -> str:
+        """Names the backbone together with these tensors."""
+        tensors = (
+            self.tensors[name].astype(np.float16, copy=False).tobytes() for name in sorted(self.tensors)
+        )
+        return sha256_of(b"".join([self.header.backbone.fingerprint.encode(), *tensors]))
 
     def to_bytes(self) -> bytes:
         own = (self.templates.projection, self.templates.frames) if self.templates else ()
         tensors = {**self.tensors, **dict(zip(_TEMPLATE_ARRAYS, own, strict=False))}
         arrays: dict[str, Any] = {name: tensor.astype(np.float16) for name, tensor in tensors.items()}
+        if self.takes is not None:
+            arrays |= zip(
+                _TAKE_ARRAYS, (self.takes.projection.astype(np.float16), self.takes.packed), strict=True
+            )
         arrays[_HEADER] = np.frombuffer(FORMAT.dump(self.header), np.uint8)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
@@ -139,22 +170,40 @@ def load_prompt(source: str | os.PathLike[str] | bytes) -> Prompt:
     if _HEADER not in arrays:
         raise PromptError(f"{name}: this is not a vsr-sdk prompt. Make one with `vsr-sdk enroll`.")
     header = FORMAT.parse(arrays.pop(_HEADER).tobytes(), name)
-    if odd := sorted({*header.tensors, *(_TEMPLATE_ARRAYS if header.templates else ())} ^ set(arrays)):
+    parts = (*(_TEMPLATE_ARRAYS if header.templates else ()), *(_TAKE_ARRAYS if header.takes else ()))
+    if odd := sorted({*header.tensors, *parts} ^ set(arrays)):
         raise FORMAT.damaged(
             name, f"the tensor {odd[0]} is {'unexpected' if odd[0] in arrays else 'missing'}"
         )
     for key, tensor in arrays.items():
-        if tensor.dtype != np.float16:
-            raise FORMAT.damaged(name, f"{key} is {tensor.dtype}, not float16")
+        if tensor.dtype != (wanted := "uint8" if key == _TAKE_ARRAYS[1] else "float16"):
+            raise FORMAT.damaged(name, f"{key} is {tensor.dtype}, not {wanted}")
         if not np.isfinite(tensor).all():
             raise FORMAT.damaged(name, f"{key} holds NaN or infinite values")
-    templates = _templates(header, arrays, name)
-    return Prompt(header, {key: arrays[key] for key in header.tensors}, name, templates)
+    tensors = {key: arrays[key] for key in header.tensors}
+    return Prompt(header, tensors, name, _takes(header, arrays, name), _templates(header, arrays, name))
 
 
 def stored_version(path: Path) -> int:
     """The format version that a prompt which opens was written in."""
     return int(json.loads(_read_arrays(_read_file(path), str(path))[_HEADER].tobytes())["version"])
+
+
+def _takes(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -> StoredTakes | None:
+    if (index := header.takes) is None:
+        return None
+    projection, packed = (arrays[key] for key in _TAKE_ARRAYS)
+    shaped = (
+        projection.ndim == packed.ndim == 2
+        and 0 < projection.shape[1] <= len(projection) == 6 * packed.shape[1]
+    )
+    if not (
+        shaped
+        and len(packed) == sum(index.lengths)
+        and 0 <= max(take.phrase for take in index.takes) < len(header.phrases)
+    ):
+        raise FORMAT.damaged(name, "its takes do not fit its phrases")
+    return StoredTakes(index, packed, projection.astype(np.float32))
 
 
 def _templates(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -> Templates | None:
@@ -167,7 +216,7 @@ def _templates(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -
     bounded = counted and len(index.lengths) * max(index.lengths) * width * 4 <= MAX_PROMPT_BYTES
     if not (bounded and index.tokens and (projection.shape, frames.shape) == shapes):
         raise FORMAT.damaged(name, "its templates do not fit its phrases")
-    return Templates(index, projection, frames)
+    return Templates(index, frames, projection)
 
 
 def _read_file(path: Path) -> bytes:

@@ -1,22 +1,28 @@
 """A compiled backbone, started on a backend. It knows no user: prompts arrive with each call."""
 
 import os
+import threading
 from pathlib import Path
 
+from vsr_runtime.formats.calibration import overlaid
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.manifest import (
+    BUILT_IN_ENGINES,
     CLIP_INPUTS,
     CROPS_INPUT,
+    DEFAULT_MODEL,
     FORMAT,
     GRAPH_FILE,
     LLM_TOKENIZER_FILE,
     SUBWORDS_FILE,
     WEIGHTS_SUFFIX,
     Manifest,
+    built_in_of,
     find_engine,
     read_engine_file,
     read_manifest,
 )
+from vsr_runtime.formats.prompt_file import Prompt
 from vsr_runtime.inference.backends.choice import start
 from vsr_runtime.text.llm_tokenizer import LlmTokenizer
 from vsr_runtime.text.tokenizer import BaseTokenizer, open_tokenizer
@@ -48,6 +54,14 @@ class Engine:
         self.text_tokenizer: BaseTokenizer = self.tokenizer
         if manifest.decoder and manifest.decoder.kind == "llm":
             self.text_tokenizer = LlmTokenizer(read_engine_file(self.folder, LLM_TOKENIZER_FILE))
+        # Format version 1 had no words and no verifier, but those of a built-in backbone are known.
+        built_in = built_in_of(manifest.backbone) or manifest
+        self.words = manifest.words or built_in.words
+        known = {
+            mode: built_in.confidence[mode]
+            for mode in manifest.confidence.keys() & built_in.confidence.keys()
+        }
+        self.calibrations = overlaid(known, manifest.confidence)
         self.graphs = start(self.folder, manifest, backend)
         shapes = self.graphs.input_shapes
         declared = {slot.name: slot.shape for slot in manifest.slots}
@@ -61,3 +75,30 @@ class Engine:
         """Whether a processor would fall behind a camera if it ran the network a few times a second."""
         graph = self.folder / GRAPH_FILE
         return graph.stat().st_size > _LARGE_BYTES or GRAPH_FILE + WEIGHTS_SUFFIX in self.manifest.files
+
+
+class Engines:
+    """The engine that was named, or else each built-in one as prompts ask for it."""
+
+    def __init__(self, engine: str | os.PathLike[str] | None, backend: str) -> None:
+        folder = None if engine is None else find_engine(engine)
+        self.name = (
+            None
+            if folder is None
+            else folder.name
+            if folder.parent == BUILT_IN_ENGINES
+            else str(folder.absolute())
+        )
+        self.backend, self._lock, self._started = backend, threading.Lock(), dict[str, Engine]()
+
+    def of(self, prompt: Prompt | None) -> Engine:
+        name = self.name or built_in_for(prompt)
+        with self._lock:
+            if name not in self._started:
+                self._started[name] = Engine(name, self.backend)
+            return self._started[name]
+
+
+def built_in_for(prompt: Prompt | None) -> str:
+    made_for = prompt and built_in_of(prompt.header.backbone)
+    return made_for.backbone.name if made_for else DEFAULT_MODEL

@@ -1,76 +1,103 @@
-"""What may be said to one reader, and the searches that follow from it."""
+"""What may be said to one reader: recorded phrases, which the lips match, and texts, which a decoder
+spells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
-from vsr_runtime.decoding.confidence import OWN_PHRASES
+import numpy as np
+
 from vsr_runtime.decoding.ctc_decoder import CtcDecoder
 from vsr_runtime.decoding.decoder import Decoder, DecoderConfig, decoder_for
-from vsr_runtime.decoding.transcript import Transcript
-from vsr_runtime.errors import GrammarError
+from vsr_runtime.decoding.hypothesis import Hypothesis
+from vsr_runtime.errors import GrammarError, LabelError
 from vsr_runtime.formats.manifest import Output
-from vsr_runtime.formats.templates import Templates
+from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encoding
-from vsr_runtime.phrases.phrase_matcher import PhraseMatcher
+from vsr_runtime.phrases.matcher import Matcher
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.tokenizer import Tokenizer
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a backbone can read from text alone."""
+
+    output: Output
+    tokenizer: Tokenizer
+    decoder_config: DecoderConfig | None
+    words: Collection[str] | None
+    """All that it learned, where those are too few for it to read others."""
+
+    def reads(self, word: str) -> bool:
+        if self.words is not None and word not in self.words:
+            return False
+        try:
+            (self.decoder_config.text_tokenizer if self.decoder_config else self.tokenizer).encode_word(word)
+        except LabelError:
+            return False
+        return True
 
 
 @dataclass(frozen=True)
 class DecodingGraph:
-    decoder: Decoder
+    decoder: Decoder | None
+    """For the texts that can be spelled. None if there are none."""
     head: CtcDecoder | None
     """CTC alone, which is quick enough to run while the user still speaks."""
-    mode: str
-    """The way of reading, which names its calibration."""
-    grammar: Grammar | None
+    matcher: Matcher | None = None
+    unread: frozenset[str] = frozenset()
+    """The words that the backbone cannot read. Their sentences are left to the matcher."""
 
     @classmethod
-    def of(
-        cls,
-        output: Output,
-        tokenizer: Tokenizer,
-        grammar: Grammar | None,
-        decoder_config: DecoderConfig | None,
-    ) -> "DecodingGraph":
-        decoder = decoder_for(output, tokenizer, grammar, decoder_config)
-        head = decoder if isinstance(decoder, CtcDecoder) else None
-        if decoder_config is not None:
-            try:
-                head = CtcDecoder(tokenizer, grammar)
-            except GrammarError:  # a language model can write what the head cannot spell
-                head = None
-        return cls(
-            decoder, head, mode_of(decoder_config.kind if decoder_config else output, grammar), grammar
+    def of(cls, vocabulary: Vocabulary, grammar: Grammar | None) -> "DecodingGraph":
+        """Of the sentences that the backbone can read."""
+        unread = (
+            frozenset(word for word in grammar.words if not vocabulary.reads(word))
+            if grammar
+            else frozenset()
         )
-
-    @property
-    def is_closed(self) -> bool:
-        return self.grammar is not None
-
-    @property
-    def has_templates(self) -> bool:
-        return isinstance(self.decoder, PhraseMatcher)
-
-    def matching(
-        self, tokenizer: Tokenizer, templates: Templates | None, phrases: Sequence[str]
-    ) -> "DecodingGraph":
-        """With a user's templates of their own phrases."""
-        if templates is None or self.grammar is None:
-            return self
-        matcher = PhraseMatcher.of(self.decoder, self.grammar, tokenizer, templates, phrases)
-        return replace(self, decoder=matcher, mode=OWN_PHRASES if matcher.covers_all else self.mode)
+        readable = grammar and grammar.without(unread)
+        if grammar is not None and readable is None:
+            return cls(None, None, unread=unread)
+        decoder = decoder_for(vocabulary.output, vocabulary.tokenizer, readable, vocabulary.decoder_config)
+        head = decoder if isinstance(decoder, CtcDecoder) else None
+        if vocabulary.decoder_config is not None:
+            with suppress(GrammarError):  # a language model can write what the head cannot spell
+                head = CtcDecoder(vocabulary.tokenizer, readable)
+        return cls(decoder, head, unread=unread)
 
     def with_lm(self, ngrams: Mapping[str, int] | None) -> "DecodingGraph":
-        return replace(self, decoder=self.decoder.with_lm(ngrams))
+        return replace(self, decoder=self.decoder and self.decoder.with_lm(ngrams))
 
-    def so_far(self, encoding: Encoding, start: float) -> Transcript:
-        return self.head.so_far(encoding, start) if self.head else Transcript()
-
-    def sentence_ends(self, encoding: Encoding) -> list[int]:
-        """The frames between sentences that follow each other."""
-        return self.head.sentence_ends(encoding) if self.head else []
+    def hypotheses(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> list[Hypothesis]:
+        found = [] if self.matcher is None else [self.matcher.match(encoding, moving, sample)]
+        return found + ([] if self.decoder is None else [self.decoder.decode(encoding)])
 
 
-def mode_of(search: str, grammar: Grammar | None) -> str:
-    return f"{search} {'free' if grammar is None else 'grammar' if grammar.has_rules else 'phrases'}"
+def allowed_of(recorded: Mapping[int, str], grammar: Grammar) -> dict[int, str]:
+    """The recorded phrases that may be said, each as the caller wrote it."""
+    found = ((phrase, grammar.written(text)) for phrase, text in recorded.items())
+    return {phrase: text for phrase, text in found if text is not None}
+
+
+def unreadable_problem(grammar: Grammar, unread: Collection[str], recorded: Iterable[str]) -> str | None:
+    """What to say if a sentence has a word that the backbone cannot read, and was not recorded."""
+    known = set(map(spoken_words, recorded))
+    missing = (
+        (words for words in grammar.sentences_with(unread) if words not in known) if unread else iter(())
+    )
+    if not (examples := list(islice(missing, _MOST_NAMED))):
+        return None
+    words = dict.fromkeys(word for words in examples for word in words if word in unread)
+    return (
+        f"this model cannot read {', '.join(map(repr, islice(words, _MOST_NAMED)))}, and this "
+        "user has not recorded "
+        f"{grammar.spelling(examples[0])!r}. Record each such phrase with PhraseBook or "
+        "`vsr-sdk record --phrases`, "
+        "and read with that prompt."
+    )

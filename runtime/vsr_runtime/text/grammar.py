@@ -1,17 +1,18 @@
 """What may be said: a grammar such as `(bin|lay) (blue|red) [please]`, a list of phrases, or both."""
 
+import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from vsr_runtime.errors import GrammarError
-from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.text.normalisation import phrase_key, spoken_words
 
 MAX_WORDS = 200_000
 MAX_NESTING = 50
 _MAX_CHARACTERS = 20 * MAX_WORDS
-_FILE_NAME = re.compile(r"[^()\[\]|#\n]*\w\.[A-Za-z]\w+")
 _SYMBOL = re.compile(r"[()\[\]|\n]|[^()\[\]|\s]+")
 _CLOSERS = {"(": ")", "[": "]"}
 COMMENT = re.compile(r"^[ \t]*#(?!\d).*$", re.MULTILINE)
@@ -28,7 +29,8 @@ class Grammar:
         self.arcs: list[list[tuple[str, int]]] = [[], []]
         self.skips: list[list[int]] = [[], []]
         self._spellings: dict[tuple[str, ...], str] = {}
-        self._words, self.has_rules = 0, rules is not None
+        self._phrases: dict[tuple[str, ...], str] = {}
+        self._words, self._has_rules = 0, rules is not None
         if rules is not None:
             self._parse(rules)
         if phrases is not None:
@@ -36,13 +38,49 @@ class Grammar:
         if not self._words:
             raise GrammarError("there is nothing to say: give at least one phrase or rule with a word in it.")
 
-    @property
+    @cached_property
     def words(self) -> list[str]:
         return list(dict.fromkeys(word for arcs in self.arcs for word, _ in arcs))
 
-    @property
-    def phrases(self) -> list[tuple[str, ...]]:
-        return list(self._spellings)
+    def without(self, dropped: Collection[str]) -> "Grammar | None":
+        """The sentences that have none of these words, if there are any."""
+        if not dropped:
+            return self
+        kept, alive = copy.copy(self), {self.END}
+        kept.words = [word for word in self.words if word not in dropped]
+        kept.arcs, kept.skips = list(self.arcs), list(self.skips)
+        for state in self.states_backwards():
+            kept.arcs[state] = [
+                (word, to) for word, to in self.arcs[state] if to in alive and word not in dropped
+            ]
+            kept.skips[state] = [to for to in self.skips[state] if to in alive]
+            if kept.arcs[state] or kept.skips[state]:
+                alive.add(state)
+        return kept if any(kept.arcs[state] for state in kept.reachable([self.START])) else None
+
+    def sentences_with(self, words: Collection[str]) -> Iterator[tuple[str, ...]]:
+        """Each sentence that has one of these words, once. Time goes only into those that are asked for."""
+        leads_to_one = set[int]()
+        for state in self.states_backwards():
+            onward = [to for _, to in self.arcs[state]] + self.skips[state]
+            if any(word in words for word, _ in self.arcs[state]) or leads_to_one.intersection(onward):
+                leads_to_one.add(state)
+        pending: list[tuple[tuple[str, ...], set[int], bool]] = [((), {self.START}, False)]
+        while pending:
+            said, states, has_one = pending.pop()
+            states, following = self.reachable(states), dict[str, set[int]]()
+            if has_one and self.END in states:
+                yield said
+            for word, to in (arc for state in states for arc in self.arcs[state]):
+                if has_one or word in words or to in leads_to_one:
+                    following.setdefault(word, set()).add(to)
+            pending += [
+                ((*said, word), to, has_one or word in words) for word, to in reversed(following.items())
+            ]
+
+    def states_backwards(self) -> list[int]:
+        """Every state but the end, after all that it leads to."""
+        return [*range(len(self.arcs) - 1, self.END, -1), self.START]
 
     def sample(self, rng: np.random.Generator) -> tuple[str, ...]:
         """A sentence, taking each turn at random."""
@@ -60,11 +98,38 @@ class Grammar:
         """A phrase as the user wrote it."""
         return self._spellings.get(tuple(words), " ".join(words))
 
+    def written(self, text: str) -> str | None:
+        """This text as it is written here, if it may be said."""
+        words = spoken_words(text)
+        by_rule = words not in self._spellings and self._has_rules and self.accepts(words)
+        return text if by_rule else self._phrases.get(phrase_key(text))
+
+    def homographs(self) -> tuple[str, str] | None:
+        """Two phrases that become the same words, such as "1/2 cup" and "1-2 cup"."""
+        if len(self._phrases) == len(self._spellings):
+            return None
+        firsts = ((self._spellings.get(spoken_words(text), text), text) for text in self._phrases.values())
+        return next((pair for pair in firsts if pair[0] != pair[1]), None)
+
     def accepts(self, words: Sequence[str]) -> bool:
         states = self.reachable([self.START])
         for word in words:
             states = self.reachable(to for state in states for said, to in self.arcs[state] if said == word)
         return self.END in states
+
+    def nearly_accepts(self, words: Sequence[str]) -> bool:
+        """Whether one word changed, added or dropped would make a sentence."""
+
+        def after(states: set[int], word: str | None) -> set[int]:
+            return self.reachable(
+                to for state in states for said, to in self.arcs[state] if word in (None, said)
+            )
+
+        exact, edited = self.reachable([self.START]), set[int]()
+        for word in words:
+            skipped = after(exact, None)
+            exact, edited = after(exact, word), after(edited | skipped, word) | skipped | exact
+        return self.END in exact | edited | after(exact, None)
 
     def sentence_lengths(self, words: Sequence[str]) -> list[int]:
         """Of the fewest sentences that these words make one after another. Empty if they make none."""
@@ -124,6 +189,8 @@ class Grammar:
             if len(phrase) > _MAX_CHARACTERS:
                 raise _too_large()
             words = spoken_words(phrase)
+            if words:
+                self._phrases.setdefault(phrase_key(phrase, words), phrase.strip())
             if words and words not in self._spellings:
                 self._spellings[words] = phrase.strip()
                 self.skips[self._say(self.START, words)].append(self.END)
@@ -134,8 +201,6 @@ class Grammar:
             raise GrammarError("grammar must be the rules' text. Read the file first.")
         if len(rules) > _MAX_CHARACTERS:
             raise _too_large()
-        if _FILE_NAME.fullmatch(rules):
-            raise GrammarError(f"grammar must be the rules' text, and {rules!r} names a file. Read it first.")
         groups: list[tuple[str, int, int, list[int]]] = []  # opener, its line, entry state, ends of choices
         state, line = self.START, 1
         for match in _SYMBOL.finditer(_checked(COMMENT.sub("", rules)) + "\n"):

@@ -83,6 +83,15 @@ def read_labels(folder: Path, labels: Path | None = None) -> tuple[list[Labelled
     return clips, left_out
 
 
+def videos_in(folder: Path) -> list[LabelledClip]:
+    """Every video in a folder and below it, as a clip without a text."""
+    if not (
+        videos := sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in VIDEO_SUFFIXES)
+    ):
+        raise LabelError(f"{folder}: there is no video here. Name the folder that holds the clips.")
+    return [LabelledClip(path, "", ()) for path in videos]
+
+
 def _no_label(path: Path) -> str:
     if path.with_name("transcribed.csv").exists():
         return "the clip has no label. To enrol with those in transcribed.csv, add --transcribe."

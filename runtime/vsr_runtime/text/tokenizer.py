@@ -2,10 +2,13 @@
 
 import math
 import string
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
+
+from anyascii import anyascii
 
 from vsr_runtime.errors import LabelError
 
@@ -66,6 +69,7 @@ class Tokenizer(BaseTokenizer):
         return len(self.tokens)
 
     def encode_word(self, word: str) -> list[int]:
+        word = self._folded(word)
         if WORD_START + word in self._ids:
             return [self._ids[WORD_START + word]]
         if "a" not in self._ids:
@@ -77,6 +81,24 @@ class Tokenizer(BaseTokenizer):
                 "(a to z and apostrophe). Write the word as it is spoken."
             )
         return [self._ids[piece] for piece in pieces]
+
+    def _folded(self, word: str) -> str:
+        """Without the accents that the tokens lack.
+
+        Other scripts stay: a transliteration is not their sound.
+        """
+        if word.isascii():
+            return word
+        return "".join(
+            anyascii(one).lower()
+            if one not in self._alphabet and "LATIN" in unicodedata.name(one, "")
+            else one
+            for one in word
+        )
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        return set("".join(self.tokens).lower())
 
     def starts_word(self, token: int) -> bool:
         return self.tokens[token].startswith(WORD_START)
@@ -94,6 +116,7 @@ class Subwords(Tokenizer):
         self.model = model
 
     def encode_word(self, word: str) -> list[int]:
+        word = self._folded(word)
         pieces = self._pieces(word)
         if unknown := [piece.lower() for piece in pieces if piece not in self._ids]:
             raise LabelError(

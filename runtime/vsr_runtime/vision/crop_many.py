@@ -9,6 +9,7 @@ from typing import TypeVar
 from vsr_runtime.errors import VsrError
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.labels import LabelledClip, LeftOut
+from vsr_runtime.threads import submit
 
 Cropped = TypeVar("Cropped")
 _MAX_THREADS = 8
@@ -35,7 +36,9 @@ def crop_many(
     chunks = (clips[at : at + 8 * threads] for at in range(0, len(clips), 8 * threads))
     pool = ThreadPoolExecutor(threads)
     try:
-        results = chain.from_iterable(pool.map(attempt, chunk) for chunk in chunks)
+        results = chain.from_iterable(
+            (one.result() for one in [submit(pool, attempt, clip) for clip in chunk]) for chunk in chunks
+        )
         for done, (clip, result) in enumerate(zip(clips, results, strict=True), start=1):
             if isinstance(result, LeftOut):
                 if left_out is not None:

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from vsr_runtime.errors import VsrError
-from vsr_runtime.limits import MAX_SECONDS
+from vsr_runtime.errors import VideoError, VsrError
+from vsr_runtime.limits import FPS, MAX_SECONDS
 from vsr_runtime.vision.face_follower import FaceFollower, TrackedFrame
 from vsr_runtime.vision.frames import FrameOptions, frames_from
 from vsr_runtime.vision.gaps import bridge_gaps
@@ -20,6 +20,20 @@ def extract_lips(frames: Any, spec: CropSpec | None = None, options: FrameOption
     spec = spec or CropSpec()
     with naming(frames):
         return bridge_gaps(list(track_mouths(frames, spec, options or FrameOptions())), spec)
+
+
+def lips_of(frames: Any, spec: CropSpec, options: FrameOptions) -> LipClip:
+    """Of anything that `read` takes."""
+    if not isinstance(frames, LipClip):
+        return extract_lips(frames, spec, options)
+    if frames.spec != spec:
+        raise VideoError(f"the LipClip is {frames.spec}, and the engine reads {spec}. Crop again.")
+    extras = (options.timestamps, options.region, options.landmarks)
+    if options.fps not in (None, FPS) or any(option is not None for option in extras):
+        raise VideoError(
+            "a LipClip is already cropped and at 25 fps: drop fps, timestamps, region and landmarks."
+        )
+    return frames
 
 
 @contextmanager

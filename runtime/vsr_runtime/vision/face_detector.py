@@ -37,8 +37,11 @@ class Square:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(picture, self.to_picture(size), (size, size), flags=flags)
 
+    def distance_to(self, other: "Square") -> float:
+        return math.dist((self.x, self.y), (other.x, other.y))
+
     def overlaps(self, other: "Square") -> bool:
-        return math.dist((self.x, self.y), (other.x, other.y)) < max(self.side, other.side) / 2
+        return self.distance_to(other) < max(self.side, other.side) / 2
 
 
 @dataclass(frozen=True)

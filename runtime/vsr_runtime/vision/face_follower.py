@@ -6,15 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from vsr_runtime.limits import FPS
+import numpy as np
+
+from vsr_runtime.threads import submit
+from vsr_runtime.vision.face_detector import Square
 from vsr_runtime.vision.face_mesh import Face
-from vsr_runtime.vision.frames import Frame, FrameOptions
+from vsr_runtime.vision.frames import Frame, FrameOptions, Region
 from vsr_runtime.vision.landmarks import FacePicker
+from vsr_runtime.vision.precropped import refuse_a_crop
 from vsr_runtime.vision.tracker import FaceTracker, looks_blue
 
 _GROUPS_AHEAD = 2
-# By now the speaker has left, and may come back anywhere.
-_START_AFRESH_AFTER = 3 * FPS
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,13 @@ class TrackedFrame:
     choice_is_final: bool = True
     chose_again: bool = False
     """The faces before this one were someone else's."""
+    new_face: bool = False
+    """This face has taken the place of another."""
     repeats: int = 0
     """How many ticks before this one showed the very same picture."""
+    is_crop: bool = False
+    beside: Region | None = None
+    """The part of the picture that holds another face, if one was seen at the start."""
 
 
 class FaceFollower:
@@ -36,6 +43,7 @@ class FaceFollower:
         self._options, self._tracker, self._picker = options, FaceTracker(), FacePicker()
         self._latest: TrackedFrame | None = None
         self._blue_first: bool | None = None
+        self._beside: Region | None = None
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
         """It works in a thread of its own, while the caller's decodes ahead and crops behind."""
@@ -43,15 +51,13 @@ class FaceFollower:
         frames = iter(frames)
         with ThreadPoolExecutor(1) as worker:
             while group := list(islice(frames, self._options.mesh_every)):
-                pending.append(worker.submit(self.steps, group))
+                pending.append(submit(worker, self.steps, group))
                 if len(pending) > _GROUPS_AHEAD:
                     yield from pending.popleft().result()
             for steps in pending:
                 yield from steps.result()
 
     def steps(self, group: list[Frame]) -> list[TrackedFrame]:
-        if max(self._tracker.lost_for, self._picker.lost_for) > _START_AFRESH_AFTER:
-            self._tracker, self._picker = FaceTracker(), FacePicker()
         moves = (
             self._latest is not None and group[-1] is not self._latest.frame and not self._resized(group[-1])
         )
@@ -60,11 +66,13 @@ class FaceFollower:
         steps = []
         for index, frame in enumerate(group):
             latest = self._latest
-            if self._resized(frame) and not interpolated:
-                self._tracker, self._picker = FaceTracker(), FacePicker()
             if latest is not None and frame is latest.frame:
                 face = interpolated[index] if interpolated else latest.face
-                self._latest = replace(latest, face=face, chose_again=False, repeats=latest.repeats + 1)
+                self._latest = replace(
+                    latest, face=face, chose_again=False, new_face=False, repeats=latest.repeats + 1
+                )
+            elif self._options.cropped:
+                self._latest = TrackedFrame(frame, None, self._options.color == "bgr", is_crop=True)
             elif frame.faces is None:
                 self._latest = self._tracked(frame, interpolated[index] if interpolated else None)
             else:
@@ -79,12 +87,35 @@ class FaceFollower:
         tracker, color, before = self._tracker, self._options.color, self._tracker.chose_again
         face = interpolated or tracker.track(frame.picture)
         blue_first = tracker.blue_first if color is None else color == "bgr"
+        if face is not None and not tracker.choice_is_final:
+            refuse_a_crop(frame.picture, face)
+        if face is not None and tracker.other is not None and self._beside is None:
+            self._beside = _around(tracker.other, face.region(), frame, self._options.region)
         return TrackedFrame(
-            frame, face, blue_first, tracker.choice_is_final, tracker.chose_again and not before
+            frame=frame,
+            face=face,
+            blue_first=blue_first,
+            choice_is_final=tracker.choice_is_final,
+            chose_again=tracker.chose_again and not before,
+            new_face=tracker.new_face,
+            beside=self._beside,
         )
 
     def _picked(self, frame: Frame, faces: list[Face]) -> TrackedFrame:
-        face, color = self._picker.pick(faces), self._options.color
+        face, color = self._picker.pick(frame.picture, faces), self._options.color
         if face is not None and self._blue_first is None:
             self._blue_first = looks_blue(frame.picture, face.region()) if color is None else color == "bgr"
-        return TrackedFrame(frame, face, bool(self._blue_first))
+        return TrackedFrame(frame, face, bool(self._blue_first), new_face=self._picker.new_face)
+
+
+def _around(other: Square, chosen: Square, frame: Frame, within: Region | None) -> Region:
+    """Room for the other face to move in, which stops short of the chosen one."""
+    centre, away = np.array([other.x, other.y]), np.array([other.x - chosen.x, other.y - chosen.y])
+    low, high = (centre - other.side).clip(min=0), (centre + other.side).clip(max=frame.picture.shape[1::-1])
+    axis = np.abs(away).argmax()
+    border = centre[axis] - away[axis] / 2
+    low[axis], high[axis] = (
+        (max(low[axis], border), high[axis]) if away[axis] > 0 else (low[axis], min(high[axis], border))
+    )
+    x, y = low + np.clip(within[:2] if within else 0, 0, None)
+    return round(x), round(y), round(high[0] - low[0]), round(high[1] - low[1])

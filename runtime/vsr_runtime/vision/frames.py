@@ -1,6 +1,5 @@
 """A video or a program's frames in, three-channel pictures at 25 fps out."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
@@ -24,13 +23,14 @@ from vsr_runtime.vision.video import Span, check_resolution, read_video
 Color = Literal["rgb", "bgr"]
 Region = tuple[int, int, int, int]
 _SMALLEST_SIDE = 16
-_LIKE_MILLISECONDS = 8
 TRACK: Any = ...
 """In place of landmarks, since None is a frame in which the app found no face."""
 
 
 @dataclass(frozen=True)
 class FrameOptions:
+    """How to take the frames that `extract_lips` is given."""
+
     fps: float | None = None
     """For a video file, it overrides the times that the file states."""
     timestamps: Iterable[float] | None = None
@@ -44,6 +44,8 @@ class FrameOptions:
     """While the head keeps still, the face mesh runs on one frame in this many."""
     landmarks: Iterable[Any] | None = None
     """The app's own FaceLandmarker result for each frame."""
+    cropped: bool = False
+    """The frames are already aligned mouth crops."""
 
     def __post_init__(self) -> None:
         if self.fps is not None and self.timestamps is not None:
@@ -52,6 +54,8 @@ class FrameOptions:
             raise VideoError(f"fps must be a number from 1 to {MAX_SOURCE_FPS}, not {self.fps!r}.")
         if self.timestamps is not None and not isinstance(self.timestamps, Iterable):
             raise VideoError(f"timestamps must be a list of seconds, not {self.timestamps!r}.")
+        if self.cropped and self.landmarks is not None:
+            raise VideoError("cropped frames have no face to mark. Drop landmarks.")
         if self.color not in (None, "rgb", "bgr"):
             raise VideoError(f'color must be "rgb" or "bgr", not {self.color!r}.')
         if self.landmarks is not None and not isinstance(self.landmarks, Iterable):
@@ -108,22 +112,6 @@ def frame_of(image: Any, region: Region | None, copy: bool, landmarks: Any = TRA
     if region is not None:
         raise VideoError("landmarks already say where the face is. Drop region.")
     return Frame(picture, faces_in(landmarks, *picture.shape[:2]))
-
-
-class Clock:
-    """Checks a program's timestamps, one by one."""
-
-    def __init__(self) -> None:
-        self._last, self._count, self._sparse = -math.inf, 0, True
-
-    def check(self, time: Any) -> float:
-        if not isinstance(time, Real) or not math.isfinite(time) or float(time) <= self._last:
-            raise VideoError(f"timestamps must be seconds that rise, but number {self._count} is {time!r}.")
-        gap, self._last, self._count = float(time) - self._last, float(time), self._count + 1
-        self._sparse &= gap >= _LIKE_MILLISECONDS
-        if self._sparse and self._count > 2:
-            raise VideoError(f"the timestamps are {gap:g} apart. Give seconds, not ms.")
-        return self._last
 
 
 def _video_frames(pictures: Iterator[Pixels], region: Region | None) -> Iterator[Frame]:

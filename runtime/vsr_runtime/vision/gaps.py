@@ -1,91 +1,173 @@
-"""What to do where the mouth cannot be seen: bridge the gap, drop it, or name it."""
+"""The one policy for frames in which the mouth cannot be seen: bridge a short gap, and name a long one."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import NoFaceError, UnreadableMouthError, VideoError, VsrError
 from vsr_runtime.limits import FPS
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.lip_crop import MouthFrame
-from vsr_runtime.vision.mouth_check import Problem
-from vsr_runtime.vision.stillness import is_still, lip_movement
+from vsr_runtime.vision.mouth_check import CROPPED_ADVICE, MouthCrop, Problem
+from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES, moving_frames
 
 LONGEST_BRIDGE_FRAMES = 8
 MOST_BRIDGED_IN_A_SECOND = 12
-# Any longer, and a whole utterance could hide in it.
-_LONGEST_DROP_FRAMES = 25
-_WARM_UP_FRAMES = 15
-_REST_FRAMES = 6
-_RESTING_BELOW = 0.06
-_FACELESS = (Problem.NO_FACE, Problem.NO_LIGHT)
-_ERRORS = dict.fromkeys(_FACELESS, NoFaceError) | {Problem.NO_FRAMES: VideoError}
+CLEARANCE_FRAMES = 6
+"""Speech that comes closer than this to a long gap may have gone on inside it."""
+_GOOD_FRAMES_TO_RESUME = 5
+_WARM_UP_FRAMES = 20
+_FACELESS = (Problem.NO_FACE, Problem.NO_WHOLE_FACE, Problem.NO_LIGHT)
+_ERRORS = dict.fromkeys((*_FACELESS, Problem.NEW_FACE), NoFaceError) | {Problem.NO_FRAMES: VideoError}
+
+
+@dataclass(frozen=True)
+class BridgedFrame:
+    tick: int
+    mouth: MouthCrop
+    made_up: bool = False
+
+
+@dataclass
+class Gap:
+    """Ticks that cannot be bridged. `end` grows for as long as the gap lasts."""
+
+    problem: Problem
+    start: int
+    end: int
+    fps: float | None = None
+    """The true frame rate, where frames are missing all the time."""
+
+    @property
+    def is_warm_up(self) -> bool:
+        """A camera's first moments, in which nobody is taken to speak."""
+        return self.start == 0 and self.end <= _WARM_UP_FRAMES and self.problem in _FACELESS
+
+    def message(self, when: str = "") -> str:
+        cause, remedy = self.problem.value
+        rate = f": there are only about {self.fps:.0f} new pictures a second" if self.fps else ""
+        return f"{cause}{when}{rate}. {remedy}"
+
+    def error(self, when: str | None = None) -> VsrError:
+        when = f" from {self.start / FPS:.1f} s to {self.end / FPS:.1f} s" if when is None else when
+        return _ERRORS.get(self.problem, UnreadableMouthError)(self.message(when))
+
+
+class GapBridge:
+    """One mouth frame a tick in. Out come unbroken runs of frames, with a `Gap` between two runs."""
+
+    def __init__(self) -> None:
+        self.tick = self.unseen = 0
+        self._recent: deque[Problem | None] = deque(maxlen=FPS)
+        self._last: MouthCrop | None = None
+        self._gap: Gap | None = None
+        self._returning: list[BridgedFrame] = []
+
+    def push(self, frame: MouthFrame) -> Sequence[BridgedFrame | Gap]:
+        gaps = [] if frame.after is None else self.interrupt(frame.after, self.tick - frame.frozen_for)
+        self.tick += 1
+        self._recent.append(frame.problem)
+        if frame.mouth is None or frame.problem is not None:
+            return [*gaps, *self._miss()]
+        return [*gaps, *self._see(BridgedFrame(self.tick - 1, frame.mouth))]
+
+    @property
+    def problem(self) -> Problem:
+        """The commonest of the last second."""
+        return Counter(problem for problem in self._recent if problem is not None).most_common(1)[0][0]
+
+    def interrupt(self, problem: Problem, start: int) -> list[Gap]:
+        self._last, self._returning = None, []
+        if self._gap is not None and problem is self._gap.problem:
+            self._gap.end = self.tick
+            return []
+        self._gap = Gap(problem, start, self.tick)
+        return [self._gap]
+
+    def _see(self, frame: BridgedFrame) -> list[BridgedFrame]:
+        missed, self.unseen = self.unseen, 0
+        if self._gap is not None:
+            self._returning.append(frame)
+            if len(self._returning) < _GOOD_FRAMES_TO_RESUME:
+                return []
+            frames, self._returning, self._gap, self._last = self._returning, [], None, frame.mouth
+            self._recent.clear()
+            return frames
+        before, self._last = self._last or frame.mouth, frame.mouth
+        nearest = [before] * (missed // 2) + [frame.mouth] * (missed - missed // 2)
+        return [*(BridgedFrame(at, one, True) for at, one in enumerate(nearest, frame.tick - missed)), frame]
+
+    def _miss(self) -> list[Gap]:
+        self.unseen, self._returning = self.unseen + 1, []
+        problems = [problem for problem in self._recent if problem is not None]
+        if (
+            self._gap is None
+            and self.unseen <= LONGEST_BRIDGE_FRAMES
+            and len(problems) <= MOST_BRIDGED_IN_A_SECOND
+        ):
+            return []
+        problem = self.problem
+        gaps = self.interrupt(problem, self.tick - (self.unseen if self._gap is None else 1))
+        if problem is Problem.NO_FRAMES and self.unseen <= LONGEST_BRIDGE_FRAMES and self._gap is not None:
+            self._gap.fps = FPS * max(len(self._recent) - len(problems), 1) / len(self._recent)
+        return gaps
+
+
+def commonest_gap(gaps: Iterable[Gap]) -> Gap:
+    """The first with the problem that took the most time. A face that shows beats one that does not."""
+    gaps, ticks = list(gaps), Counter[Problem]()
+    for gap in gaps:
+        ticks[gap.problem] += gap.end - gap.start
+    return max(gaps, key=lambda gap: (ticks[gap.problem], gap.problem not in _FACELESS))
+
+
+def no_face_error(problems: Counter[Problem | None]) -> VsrError:
+    if 2 * problems[Problem.NO_LIGHT] > problems.total():
+        return NoFaceError("no face was found: the picture is too dark. Add light from the front.")
+    advice = f" {CROPPED_ADVICE}" if problems[Problem.NO_WHOLE_FACE] else ""
+    return NoFaceError(f"no face was found. Show the whole face, well lit and turned to the camera.{advice}")
 
 
 def require_face(mouth_frames: Sequence[MouthFrame]) -> None:
-    if not any(mouth_frame.mouth for mouth_frame in mouth_frames):
-        if 2 * sum(mouth_frame.problem is Problem.NO_LIGHT for mouth_frame in mouth_frames) > len(
-            mouth_frames
-        ):
-            raise NoFaceError("no face was found: the picture is too dark. Add light from the front.")
-        raise NoFaceError("no face was found. Show the whole face, well lit and turned to the camera.")
+    if not any(frame.mouth for frame in mouth_frames):
+        raise no_face_error(Counter(frame.problem for frame in mouth_frames))
+
+
+def clip_of(frames: Sequence[BridgedFrame], spec: CropSpec, origin: float = 0.0) -> LipClip:
+    """`origin` is the time of tick zero."""
+    return LipClip(
+        crops=np.stack([frame.mouth.pixels for frame in frames]),
+        spec=spec,
+        start=origin + frames[0].tick / FPS,
+        lips=np.stack([frame.mouth.lips for frame in frames]),
+        made_up=np.array([frame.made_up for frame in frames]),
+    )
 
 
 def bridge_gaps(mouth_frames: Sequence[MouthFrame], spec: CropSpec) -> LipClip:
-    """Fill short gaps from the nearest good frame. Drop one at an end only where no speech runs into it."""
+    """One take as one clip. A long gap is an error, unless all of the movement keeps clear of it."""
     require_face(mouth_frames)
-    mouths, problems = (
-        [mouth_frame.mouth for mouth_frame in mouth_frames],
-        [mouth_frame.problem for mouth_frame in mouth_frames],
-    )
-    good = {index: mouth for index, mouth in enumerate(mouths) if mouth and problems[index] is None}
-    if 3 * len(good) < sum(mouth is not None for mouth in mouths):
-        raise error_of([problem for problem in problems if problem not in _FACELESS], "")
-    indices = np.array(list(good))
-    picks = np.interp(range(len(mouths)), indices, range(len(good))).round().astype(int)
-    nearest = [good[index] for index in indices[picks]]
-    crops = np.stack([mouth.pixels for mouth in nearest])
-    first, last, dropped = 0, len(mouths), None
-    for start, end in _long_gaps(problems):
-        droppable = end - start <= _LONGEST_DROP_FRAMES
-        warming_up = end <= _WARM_UP_FRAMES and 2 * sum(one in _FACELESS for one in problems[:end]) > end
-        if start == 0 and (warming_up or (droppable and _rests(crops[end : end + _REST_FRAMES]))):
-            first = end
-        elif end == len(mouths) and droppable and _rests(crops[max(start - _REST_FRAMES, 0) : start]):
-            last = start
+    bridge, gaps, runs = GapBridge(), list[Gap](), [list[BridgedFrame]()]
+    for item in (item for frame in mouth_frames for item in bridge.push(frame)):
+        if isinstance(item, Gap):
+            gaps.append(item)
+            runs.append([])
         else:
-            raise _error_between(problems, start, end)
-        dropped = dropped if warming_up else (start, end)
-    bridged = np.convolve([problem is not None for problem in problems[first:last]], np.ones(FPS))
-    if bridged.max() > MOST_BRIDGED_IN_A_SECOND:
-        end = first + int(bridged.argmax()) + 1
-        raise _error_between(problems, max(end - FPS, first), min(end, last))
-    lips = np.stack([mouth.lips for mouth in nearest])
-    clip = LipClip(crops[first:last], spec, first / FPS, lips[first:last])
-    if dropped and is_still(clip):  # whatever was said, it was said in the gap
-        raise _error_between(problems, *dropped)
+            runs[-1].append(item)
+    if not any(runs):
+        problem = Counter(frame.problem for frame in mouth_frames).most_common(1)[0][0]
+        raise (commonest_gap(gaps) if gaps else Gap(problem or Problem.NO_FACE, 0, 0)).error("")
+    clips = [clip_of(run, spec) for run in runs if run]
+    if not (gaps := [gap for gap in gaps if not gap.is_warm_up]):
+        return clips[0]
+    moving = [(clip, np.flatnonzero(moving_frames(clip.crops)) + round(clip.start * FPS)) for clip in clips]
+    spoken = [(clip, ticks) for clip, ticks in moving if len(ticks) >= FEWEST_MOVING_FRAMES]
+    if len(spoken) != 1:
+        raise commonest_gap(gaps).error()
+    clip, ticks = spoken[0]
+    for gap in gaps:
+        if gap.end + CLEARANCE_FRAMES > ticks[0] and gap.start - CLEARANCE_FRAMES <= ticks[-1]:
+            raise gap.error()
     return clip
-
-
-def _long_gaps(problems: Sequence[Problem | None]) -> Iterator[tuple[int, int]]:
-    for is_gap, run in groupby(range(len(problems)), key=lambda index: problems[index] is not None):
-        frames = list(run)
-        if is_gap and len(frames) > LONGEST_BRIDGE_FRAMES:
-            yield frames[0], frames[-1] + 1
-
-
-def _rests(crops: Pixels) -> bool:
-    return len(crops) == _REST_FRAMES and lip_movement(crops) < _RESTING_BELOW
-
-
-def _error_between(problems: Sequence[Problem | None], start: int, end: int) -> VsrError:
-    return error_of(problems[start:end], f" from {start / FPS:.1f} s to {end / FPS:.1f} s")
-
-
-def error_of(problems: Sequence[Problem | None], when: str) -> VsrError:
-    problem = Counter(problem for problem in problems if problem is not None).most_common(1)[0][0]
-    cause, remedy = problem.value
-    return _ERRORS.get(problem, UnreadableMouthError)(f"{cause}{when}. {remedy}")

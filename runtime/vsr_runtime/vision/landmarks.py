@@ -1,13 +1,14 @@
 """Faces from an app's own MediaPipe FaceLandmarker, in place of our tracker."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import VideoError
 from vsr_runtime.vision.face_detector import Square
 from vsr_runtime.vision.face_mesh import Face
+from vsr_runtime.vision.identity import AWAITED_FOR, Bystanders, Likeness, is_same_face, likeness_of
 
 # FaceLandmarker adds ten points for the irises to the mesh's own.
 _POINTS, _WITH_IRISES = 468, 478
@@ -38,26 +39,30 @@ def faces_in(result: Any, height: int, width: int) -> list[Face]:
 
 
 class FacePicker:
-    """As the tracker does, it stays on the face that was largest at the start."""
+    """As the tracker does, it stays on the face that was largest at the start, and shuns those beside it."""
 
     def __init__(self) -> None:
-        self._last: Square | None = None
-        self._alone = True
-        self.lost_for = 0
+        self._last: tuple[Square, Likeness] | None = None
+        self._bystanders, self._lost_for = Bystanders(), 0
+        self.new_face = False
 
-    def pick(self, faces: list[Face]) -> Face | None:
-        last, regions = self._last, [face.region() for face in faces]
-        if last is None:
-            ranks = [-region.side for region in regions]
-        else:
-            ranks = [math.dist((one.x, one.y), (last.x, last.y)) for one in regions]
-        best = int(np.argmin(ranks)) if faces else None
-        if best is None or (last is not None and not self._is_the_same(regions[best], last, len(faces))):
-            self.lost_for += last is not None
+    def pick(self, picture: Pixels, faces: list[Face]) -> Face | None:
+        regions, self.new_face = [face.region() for face in faces], False
+        best = self._choose(regions)
+        if best is None:
+            self._lost_for += 1
             return None
-        self._last, self._alone, self.lost_for = regions[best], len(faces) == 1, 0
+        region, likeness = regions[best], likeness_of(picture, faces[best])
+        if self._last is not None:
+            self.new_face = not is_same_face(self._last[1], likeness, region.overlaps(self._last[0]))
+        self._last, self._lost_for = (region, likeness), 0
+        self._bystanders = Bystanders([other for other in regions if other is not region])
         return faces[best]
 
-    def _is_the_same(self, region: Square, last: Square, faces: int) -> bool:
-        bumped = self._alone and faces == 1 and not self.lost_for
-        return (region.overlaps(last) or bumped) and 0.6 < region.side / last.side < 1.6
+    def _choose(self, regions: list[Square]) -> int | None:
+        if self._last is None:
+            return max(range(len(regions)), key=lambda index: regions[index].side, default=None)
+        last, free = self._last[0], self._bystanders.others_among(regions, self._lost_for)
+        if 0 < self._lost_for <= AWAITED_FOR:
+            free = [index for index in free if regions[index].overlaps(last)]
+        return min(free, key=lambda index: regions[index].distance_to(last), default=None)

@@ -37,6 +37,8 @@ class LipClip:
     """Seconds from the video's start to the first crop."""
     lips: Floats | None = None
     """(T, 40, 2) outer, then inner lip contour in crop pixels, where the tracker made the clip."""
+    made_up: np.ndarray | None = None
+    """(T,): true for each crop that only bridges a gap."""
 
     def __post_init__(self) -> None:
         crops = self.crops
@@ -54,4 +56,5 @@ class LipClip:
 
     def between(self, first: int, end: int) -> "LipClip":
         lips = None if self.lips is None else self.lips[first:end]
-        return LipClip(self.crops[first:end], self.spec, self.start + first / FPS, lips)
+        made_up = None if self.made_up is None else self.made_up[first:end]
+        return LipClip(self.crops[first:end], self.spec, self.start + first / FPS, lips, made_up)

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import cv2
@@ -12,8 +12,11 @@ import numpy as np
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.vision.face_follower import TrackedFrame
 from vsr_runtime.vision.face_mesh import LEFT_EYE, LIPS, NOSE, RIGHT_EYE, Face
+from vsr_runtime.vision.frames import Region
+from vsr_runtime.vision.freezes import FEWEST_FROZEN, Change, change_between, is_jump
 from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_runtime.vision.mouth_check import MouthCrop, Problem, find_problem
+from vsr_runtime.vision.mouth_check import MouthCrop, Problem, find_problem, is_dark
+from vsr_runtime.vision.precropped import as_mouth, may_be_a_crop
 
 # Where the eyes, the nose and the mouth lie on Auto-AVSR's 256x256 canvas, as x + iy.
 _REFERENCE = np.array([102.07 + 94.27j, 156.36 + 93.58j, 129.00 + 135.90j, 129.31 + 157.82j])
@@ -104,6 +107,9 @@ def _window(picture: Pixels, left: int, top: int, side: int) -> Pixels:
 _DARK_PICTURE = 30
 _FROZEN_AFTER = 2
 _LONGEST_WAIT = 50
+# No head comes nearer or turns by this share in one frame, so it is a cut or a change of size.
+_CUT = 0.12
+_FRAMES_AFTER_A_JUMP = 3
 
 
 @dataclass(frozen=True)
@@ -112,36 +118,51 @@ class MouthFrame:
 
     mouth: MouthCrop | None
     problem: Problem | None
+    after: Problem | None = None
+    """Why it does not follow on from the frame before."""
+    frozen_for: int = 0
+    beside: Region | None = None
+    """Where another face is."""
 
 
 @dataclass
 class _Waiting:
     patch: MouthPatch | None
     problem: Problem | None
+    new_face: bool = False
+    change: Change = field(default_factory=Change)
+    frozen_for: int = 0
+    """Of a long freeze that ends with this frame."""
+    shot: int = 0
+    ready: MouthFrame | None = None
+    """Where there is nothing to steady."""
 
 
 class MouthCropper:
+    """Faces in, checked mouth crops out, a few ticks later: each crop is steadied by its neighbours."""
+
     def __init__(self, spec: CropSpec) -> None:
         self._spec = spec
-        self._past: deque[MouthPatch | None] = deque(maxlen=SMOOTHING_RADIUS)
+        self._past: deque[_Waiting] = deque(maxlen=SMOOTHING_RADIUS)
         self._waiting: deque[_Waiting] = deque()
+        self._last: tuple[Pixels, MouthPatch] | None = None
+        self._shot = self._frozen_for = 0
+        self._beside: Region | None = None
 
     def push(self, step: TrackedFrame) -> list[MouthFrame]:
-        waiting = self._waiting
+        waiting, self._beside = self._waiting, step.beside
         if step.chose_again:
             for one in waiting:
                 one.patch, one.problem = None, Problem.NO_FACE
         waiting.append(self._cut_patch(step))
-        if step.repeats == _FROZEN_AFTER:
-            for one in islice(reversed(waiting), step.repeats):
-                one.problem = Problem.NO_FRAMES
+        self._note_repeats(step.repeats)
         mouth_frames = []
         # The first faces wait until the tracker has had its second look.
         while len(waiting) > SMOOTHING_RADIUS and (
             step.choice_is_final or waiting[0].patch is None or len(waiting) > _LONGEST_WAIT
         ):
-            mouth_frames.append(self._look(0))
-            self._past.append(waiting.popleft().patch)
+            mouth_frames.append(self._crop(0))
+            self._past.append(waiting.popleft())
         return mouth_frames
 
     @property
@@ -150,23 +171,60 @@ class MouthCropper:
 
     def rest(self) -> list[MouthFrame]:
         """The ticks that still wait, as they would come out if nothing followed."""
-        return list(map(self._look, range(len(self._waiting))))
+        return list(map(self._crop, range(len(self._waiting))))
+
+    def skip_rest(self) -> None:
+        """For a caller that has used `rest`."""
+        self._past.extend(self._waiting)
+        self._waiting.clear()
 
     def _cut_patch(self, step: TrackedFrame) -> _Waiting:
         picture = step.frame.picture
         if step.repeats > _FROZEN_AFTER:
             return _Waiting(None, Problem.NO_FRAMES)
+        if step.is_crop:
+            mouth = as_mouth(picture, self._spec, step.blue_first)
+            return _Waiting(None, None, ready=MouthFrame(mouth, Problem.TOO_DARK if is_dark(mouth) else None))
         if step.face is None:
             sparse = max(max(picture.shape) // 48, 1)
             dark = np.percentile(picture[::sparse, ::sparse], 99) < _DARK_PICTURE
-            return _Waiting(None, Problem.NO_LIGHT if dark else Problem.NO_FACE)
-        return _Waiting(cut_patch(picture, step.face, self._spec, step.blue_first), None)
+            unseen = Problem.NO_WHOLE_FACE if may_be_a_crop(picture) else Problem.NO_FACE
+            return _Waiting(None, Problem.NO_LIGHT if dark else unseen)
+        patch, change = cut_patch(picture, step.face, self._spec, step.blue_first), Change()
+        if self._last is not None:
+            eyes, earlier_eyes = (one.anchors[1] - one.anchors[0] for one in (patch, self._last[1]))
+            self._shot += step.new_face or abs(eyes - earlier_eyes) > _CUT * abs(earlier_eyes)
+            if not step.repeats:
+                change = change_between(self._last[0], picture, patch.anchors[3], 0.6 * abs(eyes))
+        self._last = picture, patch
+        return _Waiting(patch, None, new_face=step.new_face, change=change, shot=self._shot)
 
-    def _look(self, index: int) -> MouthFrame:
+    def _note_repeats(self, by_timestamps: int) -> None:
+        newest, *earlier = reversed(self._waiting)
+        missing = [newest, *earlier][:by_timestamps] if by_timestamps == _FROZEN_AFTER else []
+        if newest.change.frozen:
+            self._frozen_for += 1
+        elif not by_timestamps:
+            if self._frozen_for > SMOOTHING_RADIUS:
+                newest.frozen_for = self._frozen_for
+            elif self._frozen_for >= FEWEST_FROZEN and is_jump(newest.change):
+                missing = earlier[: self._frozen_for]
+            self._frozen_for = 0
+        for one in missing:
+            one.problem = Problem.NO_FRAMES
+
+    def _crop(self, index: int) -> MouthFrame:
         current = self._waiting[index]
         if current.patch is None:
-            return MouthFrame(None, current.problem)
-        near = [*self._past, *(one.patch for one in islice(self._waiting, index + SMOOTHING_RADIUS + 1))]
+            return current.ready or MouthFrame(None, current.problem)
+        near = [*self._past, *islice(self._waiting, index + SMOOTHING_RADIUS + 1)]
         near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
-        mouth = crop_mouth(current.patch, [one for one in near if one is not None], self._spec)
-        return MouthFrame(mouth, current.problem or find_problem(mouth))
+        patches = [one.patch for one in near if one.patch is not None and one.shot == current.shot]
+        mouth = crop_mouth(current.patch, patches, self._spec)
+        problem = current.problem or find_problem(mouth)
+        following = [one.change for one in islice(self._waiting, index + 1, index + 1 + _FRAMES_AFTER_A_JUMP)]
+        if current.frozen_for and not current.new_face and is_jump(current.change, following):
+            return MouthFrame(mouth, problem, after=Problem.NO_FRAMES, frozen_for=current.frozen_for)
+        return MouthFrame(
+            mouth, problem, after=Problem.NEW_FACE if current.new_face else None, beside=self._beside
+        )

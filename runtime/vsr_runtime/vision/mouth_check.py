@@ -9,6 +9,9 @@ import numpy as np
 from vsr_runtime.arrays import Floats, Pixels
 
 MIN_EYE_DISTANCE = 14
+CROPPED_ADVICE = (
+    "If the video is already cropped to the mouth, say so with --cropped (cropped=True in Python)."
+)
 _DARKEST_MEAN = 12
 _DIM_MEAN = 30
 # Plain covers measure under 0.03, and bare mouths over 0.07, even behind a beard at a low bit rate.
@@ -22,7 +25,9 @@ class Problem(Enum):
     """Each value is the cause, then the remedy."""
 
     NO_FACE = "the face is lost", "Keep the whole face in view, and turned to the camera."
+    NO_WHOLE_FACE = "no whole face shows", f"Keep the whole face in view. {CROPPED_ADVICE}"
     NO_LIGHT = "the face is lost", "The picture is too dark: add light from the front."
+    NEW_FACE = "another face has taken the speaker's place", "Keep one speaker in view."
     NO_FRAMES = "frames are missing", "Record at a steady 15 fps or more."
     OUT_OF_FRAME = "the mouth is out of frame", "Keep the whole face in view."
     TOO_SMALL = "the face is too small to read", "Move closer, or record at a higher resolution."
@@ -43,12 +48,15 @@ def find_problem(mouth: MouthCrop) -> Problem | None:
         return Problem.OUT_OF_FRAME
     if mouth.eye_distance < MIN_EYE_DISTANCE:
         return Problem.TOO_SMALL
-    brightness = mouth.pixels.mean()
-    if brightness < _DARKEST_MEAN:
+    if is_dark(mouth):
         return Problem.TOO_DARK
     if seam_contrast(mouth.pixels, mouth.lips) < _WEAKEST_SEAM:
-        return Problem.TOO_DARK if brightness < _DIM_MEAN else Problem.COVERED
+        return Problem.TOO_DARK if mouth.pixels.mean() < _DIM_MEAN else Problem.COVERED
     return None
+
+
+def is_dark(mouth: MouthCrop) -> bool:
+    return bool(mouth.pixels.mean() < _DARKEST_MEAN)
 
 
 def seam_contrast(crop: Pixels, lips: Floats) -> float:

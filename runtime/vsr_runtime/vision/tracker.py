@@ -1,20 +1,22 @@
-"""Follows one face through a clip: the largest at the start, and never another."""
+"""Follows one face through a clip: the largest at the start, and never one that was seen beside it."""
 
 import math
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
+from vsr_runtime.limits import FPS
 from vsr_runtime.vision.face_detector import (
     Detection,
     Square,
     detect_distant_faces,
     detect_faces,
     detect_near,
-    has_size_of,
 )
 from vsr_runtime.vision.face_mesh import REGION_MARGIN, Face, fit_mesh
+from vsr_runtime.vision.identity import AWAITED_FOR, Bystanders, Likeness, is_same_face, likeness_of
 
 # Upright faces score 15 to 30, and a mesh forced upside down onto one mostly under 10.
 _CONVINCING_PRESENCE, _CERTAIN_PRESENCE = 12.0, 18.0
@@ -28,6 +30,8 @@ _STILL_HEAD = 0.015
 # The speaker may be missed in a first frame that shows a bystander, so the choice is made twice.
 _SECOND_LOOK_AFTER = 6
 _CLEARLY_LARGER = 1.25
+_LEFT_AFTER = 3 * FPS
+"""By now the speaker has left, and whoever comes may be anywhere and any way up."""
 
 
 class FaceTracker:
@@ -39,35 +43,43 @@ class FaceTracker:
         self._lost_for = 0
         self._since_found = 0
         self._convinced = False
-        self._alone = True
+        self._picture: Pixels | None = None
+        self._likeness: Likeness | None = None
+        self._bystanders = Bystanders()
         self._failed_searches = 0
+        self.new_face = False
+        """The face just given is not the one that was given before it."""
         self.blue_first = False
         """Whether the face looks as it does in BGR order. The mesh needs skin to be red."""
         self.chose_again = False
         """The second look found a larger face, so the faces given before it were someone else's."""
+        self.other: Square | None = None
+        """Where the second look saw the largest face that was not chosen."""
 
     @property
     def choice_is_final(self) -> bool:
         return self._since_found > _SECOND_LOOK_AFTER
 
-    @property
-    def lost_for(self) -> int:
-        return self._lost_for if self._last else 0
-
     def track(self, picture: Pixels) -> Face | None:
-        if self._last is None:
+        last = self._last
+        if last is None:
             face = self._first_face(picture)
+        elif self._since_found == _SECOND_LOOK_AFTER and (face := self._larger_face(picture, last)):
+            self._likeness = None
         else:
-            larger = (
-                self._larger_face(picture, self._last) if self._since_found == _SECOND_LOOK_AFTER else None
-            )
-            face = larger or self._same_face(picture, self._last)
-        self._face = face
+            last = self._last = self._rescaled(last, picture)
+            face = self._same_face(picture, last)
+        self._face, self.new_face = face, False
         self._lost_for = self._lost_for + 1 if face is None else 0
         if face is not None:
-            self._last = face.region()
+            region = face.region()
+            earlier, self._likeness = self._likeness, likeness_of(picture, face)
+            if last is not None and earlier is not None:
+                self.new_face = not is_same_face(earlier, self._likeness, region.overlaps(last))
+            self._last, self._picture, self._failed_searches = region, picture, 0
+            self._convinced &= not self.new_face
             if not self._convinced:  # what was taken for a face so far may have been decoding noise
-                self.blue_first = looks_blue(picture, self._last)
+                self.blue_first = looks_blue(picture, region)
                 self._convinced = face.presence > _CONVINCING_PRESENCE
         self._since_found += self._last is not None
         return face
@@ -82,9 +94,13 @@ class FaceTracker:
             return None
         face = fit_mesh(picture, last, self.blue_first)
         region = face.region()
-        if face.presence <= 0 or math.dist((last.x, last.y), (region.x, region.y)) > _STILL_HEAD * last.side:
+        if face.presence <= 0 or region.distance_to(last) > _STILL_HEAD * last.side:
+            return None
+        likeness = likeness_of(picture, face)
+        if self._likeness is None or not is_same_face(self._likeness, likeness, in_place=True):
             return None
         self._face, self._last, self._since_found = face, region, self._since_found + frames
+        self._picture, self._likeness, self.new_face = picture, likeness, False
         shares = (step / frames for step in range(1, frames + 1))
         return [
             Face(before.points + share * (face.points - before.points), face.presence) for share in shares
@@ -92,11 +108,11 @@ class FaceTracker:
 
     def _larger_face(self, picture: Pixels, last: Square) -> Face | None:
         others = [found for found in detect_faces(picture, last.angle) if not _is_inside(found, last)]
-        self._alone = not others
+        self.other = _region(others[0]) if others else None
         if others and _region(others[0]).side > last.side:
             face = self._settle(picture, _region(others[0]))
             if face.presence > 0 and face.region().side > _CLEARLY_LARGER * last.side:
-                self.chose_again = True
+                self.chose_again, self.other = True, last
                 return face
         return None
 
@@ -107,16 +123,39 @@ class FaceTracker:
                 face = self._settle(picture, face.region())
             if face.presence > 0:
                 return face
-        candidates = detect_near(picture, last)
-        if not candidates and self._alone and self._lost_for < _FRAMES_BETWEEN_WIDE_SEARCHES:
-            # After a bump of the camera, the only face before is the only face after.
-            anywhere = detect_faces(picture, last.angle)
-            candidates = [one for one in anywhere if len(anywhere) == 1 and has_size_of(one, last)]
-        for found in candidates:
-            face = self._settle(picture, _region(found))
-            if face.presence > 0:
-                return face
+            # Looking for the others only now, in the last picture of the speaker, keeps tracking cheap.
+            assert self._picture is not None
+            beside = detect_faces(self._picture, last.angle)
+            self._bystanders = Bystanders([one.box for one in beside if not _is_inside(one, last)])
+        if self._lost_for > _LEFT_AFTER:
+            return self._first_face(picture)
+        near = detect_near(picture, last)
+        anywhere = [
+            one for one in detect_faces(picture, last.angle) if not any(one.box.overlaps(n.box) for n in near)
+        ]
+        # After a bump of the camera or a cut, the speaker may be anywhere.
+        for found in self._no_bystanders(near + anywhere):
+            if found in near or not self._lost_for or self._lost_for > AWAITED_FOR:
+                face = self._settle(picture, _region(found))
+                if face.presence > 0:
+                    return face
         return None
+
+    def _no_bystanders(self, found: list[Detection]) -> list[Detection]:
+        return [
+            found[index]
+            for index in self._bystanders.others_among([one.box for one in found], self._lost_for)
+        ]
+
+    def _rescaled(self, last: Square, picture: Pixels) -> Square:
+        """A call's resolution changes in mid-sentence, and the speaker stays where they were."""
+        assert self._picture is not None
+        if picture.shape == self._picture.shape:
+            return last
+        (height, width), (old_height, old_width) = picture.shape[:2], self._picture.shape[:2]
+        self._picture = cv2.resize(self._picture, (width, height))
+        across, down = width / old_width, height / old_height
+        return Square(last.x * across, last.y * down, last.side * min(across, down), last.angle)
 
     def _first_face(self, picture: Pixels) -> Face | None:
         if np.ptp(picture[::8, ::8]) < 8:  # a camera that is still warming up
@@ -139,7 +178,7 @@ class FaceTracker:
     ) -> Face | None:
         best: Face | None = None
         for angle in angles:
-            for found in detect(picture, angle):
+            for found in self._no_bystanders(detect(picture, angle)):
                 face = self._either_way_up(picture, found)
                 if face.presence > 0:
                     if best is None or face.presence > best.presence:
@@ -173,11 +212,11 @@ def _region(found: Detection) -> Square:
 
 
 def _is_inside(found: Detection, region: Square) -> bool:
-    return math.dist((found.box.x, found.box.y), (region.x, region.y)) < region.side / 3
+    return found.box.distance_to(region) < region.side / 3
 
 
 def _has_jumped(before: Square, after: Square) -> bool:
-    return math.dist((before.x, before.y), (after.x, after.y)) > _JUMP * before.side
+    return after.distance_to(before) > _JUMP * before.side
 
 
 def looks_blue(picture: Pixels, region: Square) -> bool:

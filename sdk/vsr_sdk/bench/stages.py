@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vsr_runtime.errors import VsrError
-from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.manifest import Manifest, find_engine, read_manifest
-from vsr_runtime.formats.prompt_file import Enrolment, Prompt, PromptHeader
+from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
 from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_runtime.limits import FPS, MAX_SECONDS
 from vsr_runtime.recognizer import Recognizer
+from vsr_runtime.streaming.recording import speech_of
+from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.vision.extract import crop_mouths
 from vsr_runtime.vision.face_follower import FaceFollower
 from vsr_runtime.vision.frames import FrameOptions, frames_from
@@ -80,19 +81,16 @@ def _stages(reader: Recognizer, video: Path, runs: int) -> dict[str, dict[str, f
         pictures: list[Any] = clock.time("decode", list, frames_from(video, options, MAX_SECONDS))
         steps: list[Any] = clock.time("track", list, FaceFollower(options).follow(pictures))
         clip = clock.time("crop", lambda steps: bridge_gaps(list(crop_mouths(steps, spec)), spec), steps)
-        encoding = clock.time("network", reader._clips.encode, clip)
-        clock.time("search", reader._clips.graph.decoder.decode, encoding)
+        spans, speech = reader.span_reader, speech_of(clip) or Speech.of(clip, [True] * len(clip))
+        clock.time("search", spans.judge, speech, clock.time("network", spans.encode, speech.crops))
         del pictures, steps
     return clock.percentiles()
 
 
 def _stand_in(manifest: Manifest) -> bytes:
     """A prompt that fills every slot, so none is slower to take on."""
-    tensors, nothing = random_tensors(manifest.slots, 0.5), score([("a",)], [("a",)])
-    header = PromptHeader(
-        manifest.backbone, manifest.method, tuple(tensors), Enrolment(0, 0, 0, nothing, nothing)
-    )
-    return Prompt(header, tensors).to_bytes()
+    tensors = random_tensors(manifest.slots, 0.5)
+    return Prompt(PromptHeader(manifest.backbone, manifest.method, tuple(tensors)), tensors).to_bytes()
 
 
 def _peak_megabytes() -> int | None:

@@ -29,7 +29,8 @@ def _prompt(path: Path) -> dict[str, Any]:
     return {
         "kind": "prompt",
         "backbone": header.backbone.name,
-        "enrolment": {
+        "enrolment": enrolment
+        and {
             "clips": enrolment.clips,
             "seconds": enrolment.seconds,
             "held out": enrolment.held_out,
@@ -37,6 +38,7 @@ def _prompt(path: Path) -> dict[str, Any]:
             "WER after": str(enrolment.after.wer),
         },
         "phrases": list(header.phrases) or None,
+        "takes": header.takes and len(header.takes.takes),
         "grammar": _rules(header.grammar),
         "words and sequences": len(header.habits) if header.habits else None,
         "confidence": _calibrated(header.confidence or {}) or None,

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from vsr_runtime.decoding.transcript import Transcript, Update, why_empty
 
 
-def as_json(result: Transcript, **more: Any) -> str:
-    return json.dumps({**more, **asdict(result)})
+def as_json(result: Transcript | Update, **more: Any) -> str:
+    return json.dumps({**more, **result.to_dict()})
 
 
 def note_on(update: Update) -> str:

@@ -18,7 +18,7 @@ from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import LipClip
-from vsr_runtime.vision.stillness import is_still
+from vsr_runtime.vision.movement import is_still
 from vsr_sdk import enrolment
 from vsr_sdk.recording.clip_folder import ClipFolder
 from vsr_sdk.recording.viewfinder import Viewfinder

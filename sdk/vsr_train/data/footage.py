@@ -14,12 +14,14 @@ from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
-from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_runtime.vision.stillness import is_still
-from vsr_runtime.vision.video import Span
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
+from vsr_runtime.vision.movement import is_still
+from vsr_runtime.vision.precropped import usual_lips
 
 # Each open entry holds a file descriptor, and macOS allows 256.
 _OPEN_ENTRIES = 128
+# Augmentation reshapes the mouth around its contour, so that is measured in every frame.
+FOR_TRAINING = FrameOptions(mesh_every=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,11 @@ class HeldFootage:
     crops: Pixels  # (T, H, W[, 3])
     lips: Floats  # (T, 40, 2)
     start: float = 0.0
+
+    @classmethod
+    def of(cls, clip: LipClip) -> "HeldFootage":
+        lips = np.repeat(usual_lips(clip.spec)[None], len(clip), axis=0) if clip.lips is None else clip.lips
+        return cls(clip.crops, lips, clip.start)
 
     def __len__(self) -> int:
         return len(self.crops)
@@ -53,27 +60,27 @@ class StoredFootage:
 Footage = HeldFootage | StoredFootage
 
 
-def read_footage(video: Path, spec: CropSpec, span: Span | None = None) -> HeldFootage:
-    # Augmentation reshapes the mouth around its contour, so that is measured in every frame.
-    clip = extract_lips(video, spec, FrameOptions(span=span, mesh_every=1))
+def read_footage(video: Path, spec: CropSpec, options: FrameOptions = FOR_TRAINING) -> HeldFootage:
+    clip = extract_lips(video, spec, options)
     if is_still(clip):
         raise UnreadableMouthError("the mouth does not move. Record the clip again.")
-    assert clip.lips is not None
-    return HeldFootage(clip.crops, clip.lips, clip.start)
+    return HeldFootage.of(clip)
 
 
-def cached_footage(clip: LabelledClip, spec: CropSpec, cache: Path) -> Footage:
+def cached_footage(
+    clip: LabelledClip, spec: CropSpec, cache: Path, options: FrameOptions = FOR_TRAINING
+) -> Footage:
     """Entries are named by the video's path, size and time of change, so an edited video is cropped again."""
     video = clip.path
     if not video.is_file():
-        return read_footage(video, spec)
+        return read_footage(video, spec, options)
     status = video.stat()
-    key = repr((video.resolve(), status.st_size, status.st_mtime_ns, spec))
+    key = repr((video.resolve(), status.st_size, status.st_mtime_ns, spec, options))
     entry = cache / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npy"
     try:
         frames = np.load(entry, mmap_mode="r")
     except (OSError, ValueError, EOFError):
-        frames = _as_records(read_footage(video, spec))
+        frames = _as_records(read_footage(video, spec, options))
         buffer = io.BytesIO()
         np.save(buffer, frames)
         write_file(entry, buffer.getvalue())

@@ -1,24 +1,29 @@
-"""How well a reading explains labelled takes."""
+"""How well a network explains labelled takes, when they are read as `read` reads them."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from vsr_runtime.arrays import Floats
+from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.decoding.joint_search import CTC_WEIGHT
+from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.scores import Score
-from vsr_runtime.formats.templates import Templates
-from vsr_runtime.phrases.phrase_matcher import PhraseMatcher
-from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.phrases.decoding_graph import DecodingGraph
+from vsr_runtime.streaming.pipeline import Pipeline, PipelineOptions
+from vsr_runtime.streaming.recording import read_clip, speech_of
+from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.lip_clip import LipClip
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.takes import Take
 from vsr_train.training.losses import text_losses
 from vsr_train.training.validation import Reading, TorchEncoding
+
+# In nats: a text that is too long for its clip.
+_WORST_LOSS = 1000.0
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,6 @@ class Metrics:
     """
     typical_loss: float
     """The geometric mean of the clips' losses, which one badly read word cannot dominate."""
-    sentences_right: int
 
     @property
     def errors(self) -> int:
@@ -40,16 +44,10 @@ class Metrics:
 
 class Evaluator:
     def __init__(
-        self, backbone: Backbone, grammar: Grammar | None, ngrams: Mapping[str, int] | None = None
+        self, backbone: Backbone, verifier: Verifier, ngrams: Mapping[str, int] | None = None
     ) -> None:
-        self._backbone, self._grammar, self.decoder = backbone, grammar, backbone.decoder(grammar, ngrams)
-
-    def matching(self, templates: Templates | None, phrases: Sequence[str]) -> "Evaluator":
-        evaluator = copy.copy(self)
-        if templates is not None and self._grammar is not None:
-            tokenizer = self._backbone.tokenizer
-            evaluator.decoder = PhraseMatcher.of(self.decoder, self._grammar, tokenizer, templates, phrases)
-        return evaluator
+        self._backbone, self._verifier, self._spec = backbone, verifier, backbone.config.network.crop
+        self._graph = DecodingGraph.of(backbone.vocabulary, backbone.grammar).with_lm(ngrams)
 
     def likelihoods(self, seen: TorchEncoding, texts: Sequence[Sequence[str]]) -> Floats:
         """The head's log-probability of each text, for one clip."""
@@ -58,20 +56,24 @@ class Evaluator:
         tokens = [self._backbone.tokenizer.encode(text) for text in texts]
         return -text_losses(self._backbone.network.config.output, copies, lengths, tokens).numpy()
 
-    def heard(self, seen: TorchEncoding) -> tuple[str, ...]:
-        return spoken_words(self.decoder.decode(seen).text)
+    def nearest(self, seen: TorchEncoding) -> tuple[str, ...]:
+        """The search's best text, which the verifier might reject."""
+        assert self._graph.decoder is not None
+        return spoken_words(self._graph.decoder.decode(seen).text)
 
     def metrics(self, read: Reading, takes: Sequence[Take]) -> Metrics:
-        hypotheses, losses, normalised_nll = [], [], 0.0
+        assert self._graph.decoder is not None
+        read, texts, losses, normalised_nll = _remembering(read), [], [], 0.0
         for take in takes:
-            seen = read(take)
-            hypotheses.append(self.heard(seen))
-            truth = self._as_searched(seen, take.words)
+            clip = LipClip(take.crops, self._spec)
+            pipeline = Pipeline(SpanReader(read, self._graph, self._verifier), PipelineOptions(self._spec))
+            texts.append(spoken_words(read_clip(clip, pipeline).text))
+            seen = read((speech_of(clip) or clip).crops)
+            truth = max(self._as_searched(seen, take.words), -_WORST_LOSS)
             losses.append(max(-truth, 1e-3))
-            normalised_nll += float(np.maximum(self.decoder.evidence(seen) - truth, 0))
-        result = score([take.words for take in takes], hypotheses)
-        right = sum(take.words == hypothesis for take, hypothesis in zip(takes, hypotheses, strict=True))
-        return Metrics(result, normalised_nll / result.wer.total, float(np.exp(np.log(losses).mean())), right)
+            normalised_nll += float(np.maximum(self._graph.decoder.total_log_prob(seen) - truth, 0))
+        result = score([take.words for take in takes], texts)
+        return Metrics(result, normalised_nll / result.wer.total, float(np.exp(np.log(losses).mean())))
 
     @torch.no_grad()
     def _as_searched(self, seen: TorchEncoding, words: Sequence[str]) -> float:
@@ -81,3 +83,15 @@ class Evaluator:
             return by_head
         written = -float(seen.decoder_context.losses([self._backbone.text_tokenizer.encode(words)]))
         return written if self._backbone.language_model else CTC_WEIGHT * by_head + (1 - CTC_WEIGHT) * written
+
+
+def _remembering(read: Reading) -> Reading:
+    """The pipeline's span is mostly the whole take's speech, which then takes one pass for both."""
+    latest: list[tuple[Pixels, TorchEncoding]] = []
+
+    def remembered(crops: Pixels) -> TorchEncoding:
+        if not (latest and np.array_equal(latest[0][0], crops)):
+            latest[:] = [(crops, read(crops))]
+        return latest[0][1]
+
+    return remembered

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
+from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.formats.scores import Score
-from vsr_runtime.formats.templates import Templates
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.evaluator import Evaluator, Metrics
-from vsr_train.enrolment.holding_out import HeldOut, hold_out
-from vsr_train.enrolment.language import Language
+from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.missing_words import is_lopsided
-from vsr_train.enrolment.phrase_templates import make_templates, trimmed
 from vsr_train.enrolment.tuning import Tuner
 from vsr_train.methods.adaptation import Values
 from vsr_train.training.validation import Reading
@@ -28,119 +26,72 @@ _WORST_MEAN_RANK = 0.25
 class Outcome:
     values: Values | None
     """None where nothing helped."""
-    held_out: int
+    held: Sequence[Take]
     before: Score
     after: Score
     """Both are measured on the held-out clips, before those joined the training."""
+    snapshot: Reading
+    """The prompt as it was then, which shows how it will do in use."""
     strength: float = 1.0
-    snapshot: "Snapshot | None" = None
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The prompt as it was when the held-out clips were new to it. They show how it will do in use."""
-
-    read: Reading
-    evaluator: Evaluator
-    held: HeldOut
-    templates: Templates | None
 
 
 def tune_and_check(
     tuner: Tuner,
     takes: Sequence[Take],
-    language: Language,
+    verifier: Verifier,
     rivals: Sequence[Reading],
     on_step: Callable[[int], None],
     ngrams_of: Callable[[Sequence[Take]], Mapping[str, int] | None] = lambda takes: None,
 ) -> Outcome:
     """The result must be no worse than any of `rivals`, and better than the last of them.
 
-    A prompt that fails is tried at half and a quarter of its strength. One from a lopsided script starts at
-    half, because no clip can show what it does to the other words.
+    A prompt that fails is tried at half and a quarter of its strength.
     """
-    held = hold_out(takes, language, tuner.seed)
-    rest = [take for take in takes if take not in held.takes]
+    held = hold_out(takes, tuner.seed)
+    rest = [take for take in takes if take not in held]
     tuner.tune(rest, _SHARE_OF_STEPS_BEFORE_SCORING, on_step)
-    sentences = [take for take in rest if not language.is_phrase(take)]
-    plain = Evaluator(tuner.backbone, language.grammar)
-    evaluator = Evaluator(tuner.backbone, language.grammar, ngrams_of(rest))
+    # The rivals lack the new prompt's n-grams.
+    plain, own = Evaluator(tuner.backbone, verifier), Evaluator(tuner.backbone, verifier, ngrams_of(rest))
+    bars, measured = [plain.metrics(rival, held) for rival in rivals], cache(partial(own.metrics, takes=held))
+    labels = list(dict.fromkeys(take.words for take in rest))[:_MOST_LABELS]
 
-    @cache
-    def snapshot_of(read: Reading) -> Snapshot:
-        if not language.phrases or tuner.backbone.network.config.output != "ctc":
-            return Snapshot(read, evaluator, held, None)
-        read = cache(trimmed(read))
-        templates = make_templates(read, rest, language.phrases)
-        return Snapshot(read, evaluator.matching(templates, language.phrases), held, templates)
+    def helps(read: Reading) -> bool:
+        return _helps(measured(read), bars, partial(_tells_labels_apart, plain, read, held, labels))
 
-    check = HeldOutCheck(snapshot_of, plain, held, sentences, rivals)
-    count, before = len(held.takes), check.before
     strengths = _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS
-    readings = {strength: cache(tuner.reading(strength)) for strength in strengths}
-    helpful = next((strength for strength in strengths if check.helps(readings[strength])), None)
-    after = check.score(readings[helpful or strengths[0]])
+    readings = {strength: tuner.reading(strength) for strength in strengths}
+    helpful = next((strength for strength in strengths if helps(readings[strength])), None)
+    snapshot = readings[helpful or strengths[0]]
+    outcome = partial(Outcome, held=held, before=bars[-1].score, snapshot=snapshot)
     if helpful is None:
-        return Outcome(None, count, before, after)
+        return outcome(values=None, after=measured(snapshot).score)
     tuner.tune(takes, 1.0, on_step)
     # The held-out clips are no longer new to it, but what is written must not do worse on them.
     for strength in strengths[strengths.index(helpful) :]:
-        if check.does_no_harm(tuner.reading(strength)):
-            return Outcome(
-                tuner.values(strength), count, before, after, strength, snapshot_of(readings[helpful])
-            )
-    return Outcome(None, count, before, check.score(tuner.reading(helpful)))
+        if _does_no_harm(measured(tuner.reading(strength)), bars):
+            return outcome(values=tuner.values(strength), after=measured(snapshot).score, strength=strength)
+    return outcome(values=None, after=measured(tuner.reading(helpful)).score)
 
 
-class HeldOutCheck:
-    def __init__(
-        self,
-        snapshot_of: Callable[[Reading], Snapshot],
-        plain: Evaluator,
-        held: HeldOut,
-        sentences: Sequence[Take],
-        rivals: Sequence[Reading],
-    ) -> None:
-        """`plain` judges the rivals, which lack the new prompt's habits and templates."""
-        self._snapshot_of, self._plain, self._held = snapshot_of, plain, held
-        self._labels = list(dict.fromkeys(take.words for take in sentences))[:_MOST_LABELS]
-        # Each kind is judged apart, so that gains on phrases cannot pay for losses on sentences.
-        self._groups = [group for group in (held.sentences, held.repeats) if group]
-        readings = [cache(rival) for rival in rivals]
-        self._bars = [[plain.metrics(read, group) for group in self._groups] for read in readings]
-        self.before = plain.metrics(readings[-1], held.takes).score
+def _does_no_harm(new: Metrics, bars: Sequence[Metrics]) -> bool:
+    return all(new.errors <= bar.errors for bar in bars)
 
-    def score(self, read: Reading) -> Score:
-        return self._metrics(read, self._held.takes).score
 
-    def does_no_harm(self, read: Reading) -> bool:
-        return self._harmless([self._metrics(read, group) for group in self._groups])
+def _helps(new: Metrics, bars: Sequence[Metrics], tells_labels_apart: Callable[[], bool]) -> bool:
+    old = bars[-1]
+    gains = (
+        new.errors < old.errors
+        or new.normalised_nll < old.normalised_nll
+        or new.typical_loss < old.typical_loss
+    )
+    return _does_no_harm(new, bars) and gains and tells_labels_apart()
 
-    def helps(self, read: Reading) -> bool:
-        all_metrics = [self._metrics(read, group) for group in self._groups]
-        gains = (
-            new.errors < old.errors
-            or new.normalised_nll < old.normalised_nll
-            or new.typical_loss < old.typical_loss
-            for new, old in zip(all_metrics, self._bars[-1], strict=True)
-        )
-        return self._harmless(all_metrics) and any(gains) and self._tells_labels_apart(read)
 
-    def _metrics(self, read: Reading, takes: Sequence[Take]) -> Metrics:
-        snapshot = self._snapshot_of(read)
-        return snapshot.evaluator.metrics(snapshot.read, takes)
-
-    def _tells_labels_apart(self, read: Reading) -> bool:
-        """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips."""
-        if len(self._labels) < _FEWEST_LABELS_TO_RANK or not self._held.sentences:
-            return True
-        scores = (self._plain.likelihoods(read(t), [t.words, *self._labels]) for t in self._held.sentences)
-        return bool(np.mean([(row[1:] > row[0]).mean() for row in scores]) <= _WORST_MEAN_RANK)
-
-    def _harmless(self, all_metrics: list[Metrics]) -> bool:
-        # A base model only guesses at new phrases, so to match it is not to have learned them.
-        if self._held.repeats and 2 * all_metrics[-1].sentences_right <= len(self._held.repeats):
-            return False
-        return all(
-            a.errors <= b.errors for bars in self._bars for a, b in zip(all_metrics, bars, strict=True)
-        )
+def _tells_labels_apart(
+    evaluator: Evaluator, read: Reading, held: Sequence[Take], labels: Sequence[Sequence[str]]
+) -> bool:
+    """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips."""
+    if len(labels) < _FEWEST_LABELS_TO_RANK:
+        return True
+    scores = (evaluator.likelihoods(read(take.crops), [take.words, *labels]) for take in held)
+    return bool(np.mean([(row[1:] > row[0]).mean() for row in scores]) <= _WORST_MEAN_RANK)

@@ -6,6 +6,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from vsr_runtime.arrays import Floats
+from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.takes import Take
@@ -24,16 +25,15 @@ _CHANCE = 1.2
 def find_mismatches(takes: Sequence[Take], read: Reading, backbone: Backbone) -> list[LeftOut]:
     """A label that fits badly proves nothing while the model cannot read this face or these words.
 
-    So only sentences of the backbone's grammar are judged, and only if some label plainly fits most clips.
+    So they are judged only if some label plainly fits most clips.
     """
     grammar = backbone.grammar
-    known = [take for take in takes if grammar is None or grammar.accepts(take.words)]
     rng = np.random.default_rng(0)
-    if not known:
+    if not takes:
         return []
-    strangers = [grammar.sample(rng) if grammar else _jumble(known, rng) for _ in range(_STRANGERS)]
-    groups = np.array_split(np.array(known, object), -(-len(known) // _GROUP))
-    evaluator = Evaluator(backbone, grammar)
+    strangers = [grammar.sample(rng) if grammar else _jumble(takes, rng) for _ in range(_STRANGERS)]
+    groups = np.array_split(np.array(takes, object), -(-len(takes) // _GROUP))
+    evaluator = Evaluator(backbone, Verifier({}))
     return [found for group in groups for found in _judge_group(list(group), strangers, read, evaluator)]
 
 
@@ -51,11 +51,11 @@ def _judge_group(
     is_own = np.array([[take.words == text for text in texts] for take in takes])
     if (~is_own).sum(axis=0).min() < _FEWEST_OTHER_CLIPS:
         return
-    outputs = [read(take) for take in takes]
+    outputs = [read(take.crops) for take in takes]
     fits = _fits(np.array([evaluator.likelihoods(output, texts) for output in outputs]), is_own)
     own, best = fits[is_own], fits[:, : len(spellings)].max(axis=1)
     favourites = [texts[index] for index in fits[:, : len(spellings)].argmax(axis=1)]
-    heard = [evaluator.heard(output) for output in outputs]
+    heard = [evaluator.nearest(output) for output in outputs]
     # Labels that are much alike cannot stand out, but the transcripts may still spell them.
     spelled = {text for text, words in zip(favourites, heard, strict=True) if _unlike(text, words) <= 0.2}
     usual = np.median(best)

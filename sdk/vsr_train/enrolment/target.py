@@ -9,6 +9,7 @@ from vsr_runtime.errors import PromptError, TrainingError
 from vsr_runtime.formats.calibration import Calibrations
 from vsr_runtime.formats.manifest import Slot, built_in_confidence, find_engine, read_manifest
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
+from vsr_runtime.inference.engine import built_in_for
 from vsr_train.backbones.backbone import Backbone, load_backbone, load_backbone_of
 from vsr_train.methods.adaptation import Values
 from vsr_train.methods.recipe import Recipe, default_recipe
@@ -26,9 +27,11 @@ class Target:
 
     @property
     def earlier_values(self) -> Values | None:
-        if self.earlier is None:
-            return None
-        return {name: torch.tensor(tensor).float() for name, tensor in self.earlier.tensors.items()}
+        return values_of(self.earlier) or None if self.earlier else None
+
+
+def values_of(prompt: Prompt) -> Values:
+    return {name: torch.tensor(tensor).float() for name, tensor in prompt.tensors.items()}
 
 
 def find_target(
@@ -38,16 +41,21 @@ def find_target(
     resume: PathLike | None = None,
 ) -> Target:
     """With an engine, the prompt is sure to fit its slots."""
-    source = load_backbone(backbone) if engine is None else load_backbone_of(engine, backbone)
-    recipe = default_recipe(source.network) if method is None else Recipe.parse(method)
     earlier = None if resume is None else load_prompt(resume)
-    if earlier is not None:
+    source = (
+        load_backbone(backbone or built_in_for(earlier))
+        if engine is None
+        else load_backbone_of(engine, backbone)
+    )
+    recipe = default_recipe(source.network) if method is None else Recipe.parse(method)
+    if earlier is not None and earlier.tensors:
         if method is not None and recipe.slots(source.network) != _recipe_of(earlier).slots(source.network):
             raise TrainingError(
                 f"{resume}: the prompt uses {earlier.header.method}, and cannot change to {recipe}. "
                 "Drop --method, or enrol anew."
             )
         recipe = _recipe_of(earlier)
+    if earlier is not None:
         _check_earlier(earlier, source, recipe)
     wanted, confidence = recipe.slots(source.network), built_in_confidence(source.config.backbone)
     if engine is not None:
@@ -80,7 +88,7 @@ def _check_earlier(prompt: Prompt, backbone: Backbone, recipe: Recipe) -> None:
             f"{backbone.config.backbone}. Name its folder with --backbone."
         )
     shapes = {name: tensor.shape for name, tensor in prompt.tensors.items()}
-    if shapes != {slot.name: slot.shape for slot in recipe.slots(backbone.network)}:
+    if shapes and shapes != {slot.name: slot.shape for slot in recipe.slots(backbone.network)}:
         raise PromptError(f"{prompt.source}: its tensors are not those of {recipe}. Enrol anew.")
 
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
 import torch
 
 from vsr_runtime.decoding.alignment import align_tokens, word_slices, word_spans
 from vsr_runtime.errors import EnrolmentError
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import AugmentationConfig, Batch, Batches
+from vsr_train.data.splicing import WordClasses
 from vsr_train.data.takes import Take
-from vsr_train.enrolment.tuning_loss import TuningLoss, is_phrase
+from vsr_train.enrolment.tuning_loss import TuningLoss
 from vsr_train.hardware import Hardware
 from vsr_train.methods.adaptation import Adaptation, Level, Values
 from vsr_train.networks.lip_reader import Result
@@ -24,6 +24,7 @@ _WARM_UP_STEPS = 10
 _FRAMES_AT_ONCE = 800
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
+Loss = Callable[[Result, Batch, Callable[[], Result]], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class TuningSettings:
         default_factory=lambda: AugmentationConfig(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8)
     )
     language_steps: int = 70
+    phrase_steps: int = 60
 
 
 class _Stage:
@@ -92,14 +94,34 @@ class Tuner:
         """Takes each level in turn to this share of its steps."""
         read = self.reading()
         timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
-        tokenizer, grammar = self.backbone.tokenizer, self.backbone.grammar
-        classes = grammar.choices if grammar else None
+        grammar = self.backbone.grammar
         for stage in self._stages:
-            batches = Batches(timed, self._network.config, tokenizer, stage.augmentation, self.seed, classes)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
-            while stage.step < round(share * stage.steps):
-                self._step(stage, batches[stage.step].to(self._hardware.device), loss)
-                on_step(sum(one.step for one in self._stages))
+            self._run(stage, timed, grammar.choices if grammar else None, loss, share, on_step)
+
+    def tune_with(
+        self, takes: Sequence[Take], loss: Loss, share: float, on_step: Callable[[int], None]
+    ) -> None:
+        """On whole takes, by another loss than the words'."""
+        for stage in self._stages:
+            stage.augmentation = replace(stage.augmentation, size=2 * stage.augmentation.size, silent=0)
+            self._run(stage, takes, None, loss, share, on_step)
+
+    def _run(
+        self,
+        stage: _Stage,
+        takes: Sequence[Take],
+        classes: WordClasses | None,
+        loss: Loss,
+        share: float,
+        on_step: Callable[[int], None],
+    ) -> None:
+        batches = Batches(
+            takes, self._network.config, self.backbone.tokenizer, stage.augmentation, self.seed, classes
+        )
+        while stage.step < round(share * stage.steps):
+            self._step(stage, batches[stage.step].to(self._hardware.device), loss)
+            on_step(sum(one.step for one in self._stages))
 
     def _plan(self, settings: TuningSettings) -> list[_Stage]:
         scale = settings.rate_scale
@@ -116,21 +138,22 @@ class Tuner:
         }
         stages = []
         for level, (steps, augmentation, factor) in plans.items():
-            if own := {name: v for name, v in self._values.items() if self._adaptation.level(name) == level}:
+            own = {name: v for name, v in self._values.items() if self._adaptation.level(name) == level}
+            if own and steps:
                 rates = [self._adaptation.learning_rate(name) * factor for name in own]
                 stages.append(_Stage(level, own, rates, steps, augmentation))
         return stages
 
-    def _step(self, stage: _Stage, batch: Batch, loss_of: TuningLoss) -> None:
+    def _step(self, stage: _Stage, batch: Batch, loss_of: Loss) -> None:
         values = {name: value.detach() for name, value in self._values.items()} | stage.values
-        rng, clips = np.random.default_rng([self.seed, stage.step]), len(batch.words)
+        clips = len(batch.words)
         at_once = max(_FRAMES_AT_ONCE // batch.views.shape[1], 1)
         stage.optimiser.zero_grad()
         for first in range(0, clips, at_once):
             part = batch.only(list(range(clips))[first : first + at_once])
             with self._hardware.autocast():
                 result = self._adaptation.run(self._network, values, part.views, part.lengths)
-                loss = loss_of(result, part, partial(self._before, part), rng) / clips
+                loss = loss_of(result, part, partial(self._before, part)) / clips
             if not loss.isfinite():
                 raise EnrolmentError("enrolment diverged, and nothing was written. Try another --seed.")
             self._scaler.scale(loss).backward()
@@ -151,8 +174,8 @@ class Tuner:
         It can time only the sentences of its own grammar.
         """
         backbone, tokenizer = self.backbone, self.backbone.tokenizer
-        if self._network.config.output == "class" or backbone.grammar is None or is_phrase(take, backbone):
+        if self._network.config.output == "class" or backbone.grammar is None:
             return replace(take, spans=None)
         tokens = tokenizer.encode(take.words)
-        frames = align_tokens(read(take).log_probs, tokens)
+        frames = align_tokens(read(take.crops).log_probs, tokens)
         return replace(take, spans=word_spans(frames, word_slices(tokens, tokenizer), take.frames))

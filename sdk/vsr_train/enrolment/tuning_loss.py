@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,18 +12,12 @@ from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import Batch
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.missing_words import MissingWords, Places, places_in_frames, places_in_text
-from vsr_train.enrolment.phrase_loss import phrase_loss
 from vsr_train.networks.lip_reader import Result
 from vsr_train.training.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
 
 _ANCHOR = 0.3
 # Below this weight, the anchor is not worth a second pass through the network.
 _FAINTEST_ANCHOR = 0.03
-
-
-def is_phrase(take: Take, backbone: Backbone) -> bool:
-    grammar = backbone.grammar
-    return backbone.network.config.output == "ctc" and grammar is not None and not grammar.accepts(take.words)
 
 
 class TuningLoss:
@@ -34,40 +27,29 @@ class TuningLoss:
         self._backbone, self._learns_wording = backbone, learns_wording
         ctc = backbone.network.config.output == "ctc"
         self._missing = MissingWords(takes, grammar if ctc else None, tokenizer, [BLANK] * ctc)
-        self._phrases = {
-            take.words: tokenizer.encode(take.words) for take in takes if is_phrase(take, backbone)
-        }
         self._missing_in_text = None
         if decoder is not None and (grammar is not None or not learns_wording):
             self._missing_in_text = MissingWords(takes, grammar, backbone.text_tokenizer, [decoder.spec.end])
 
-    def __call__(
-        self, result: Result, batch: Batch, before: Callable[[], Result], rng: np.random.Generator
-    ) -> Tensor:
+    def __call__(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
         """Summed over the batch. `before` runs the network as it was before this enrolment."""
         before = cache(before)
         if result.decoder_context is None:
-            return self._head_loss(result.log_probs, batch, before, rng)
+            return self._head_loss(result.log_probs, batch, before)
         written = self._text_loss(result, batch, before)
         if self._learns_wording:
             return written
-        head = self._head_loss(result.log_probs, batch, before, rng)
+        head = self._head_loss(result.log_probs, batch, before)
         return CTC_LOSS_WEIGHT * head + (1 - CTC_LOSS_WEIGHT) * written
 
-    def _head_loss(
-        self, log_probs: Tensor, batch: Batch, before: Callable[[], Result], rng: np.random.Generator
-    ) -> Tensor:
-        real, phrases = real_frames(batch)[:, : log_probs.shape[1]], self._phrases
+    def _head_loss(self, log_probs: Tensor, batch: Batch, before: Callable[[], Result]) -> Tensor:
+        real = real_frames(batch)[:, : log_probs.shape[1]]
         contest, loss = _guarded(
             log_probs, self._missing, places_in_frames(batch), real, lambda: before().log_probs
         )
-        for own, length, words in zip(log_probs, batch.lengths, batch.words, strict=True):
-            if words in phrases:
-                loss = loss + phrase_loss(own[:length], phrases[words], list(phrases.values()), rng)
-        if rows := [row for row, words in enumerate(batch.words) if words not in phrases]:
-            output = self._backbone.network.config.output
-            loss = loss + batch_loss(output, contest[rows], batch.only(rows), self._backbone.tokenizer)
-        return loss
+        return loss + batch_loss(
+            self._backbone.network.config.output, contest, batch, self._backbone.tokenizer
+        )
 
     def _text_loss(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
         def written(by: Result) -> Tensor:

@@ -1,30 +1,24 @@
-"""Refits confidences to one user, on the clips that their prompt had not seen."""
+"""Refits the verifier to one user, on the clips that their prompt had not seen."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
-from vsr_calibration.confidence import Example, fit_confidence, views_of
-from vsr_runtime.decoding.confidence import OWN_PHRASES
-from vsr_runtime.decoding.decoder import Decoder
-from vsr_runtime.formats.calibration import Calibration, Calibrations
-from vsr_runtime.phrases.phrase_matcher import PhraseMatcher
-from vsr_train.data.footage import HeldFootage
+from vsr_calibration.engine_confidence import by_mode
+from vsr_calibration.regression import fit_calibration
+from vsr_calibration.text_examples import TextExamples
+from vsr_runtime.formats.calibration import Calibrations
+from vsr_runtime.vision.lip_clip import LipClip
+from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.takes import Take
 from vsr_train.training.validation import Reading
 
-_FEWEST_WITHOUT_A_PRIOR = 8
+_MOST_CLIPS = 8
 
 
-def refit(
-    decoder: Decoder, read: Reading, takes: Sequence[Take], mode: str, engine: Calibrations
-) -> Calibrations:
-    """A few clips can adjust an engine's calibration. Own phrases have none, and need more."""
-    priors = {OWN_PHRASES: Calibration(), **engine} if len(takes) >= _FEWEST_WITHOUT_A_PRIOR else engine
-    examples: dict[str, list[Example]] = defaultdict(list)
-    for seed, take in enumerate(takes if mode in engine or isinstance(decoder, PhraseMatcher) else ()):
-        for crops in views_of(take.crops, seed):
-            hypothesis = decoder.decode(read(replace(take, footage=HeldFootage(crops, take.lips))))
-            if hypothesis.reason is None:
-                examples[OWN_PHRASES if hypothesis.by_template else mode].append((hypothesis, take.words))
-    return {name: fit_confidence(own, priors[name]) for name, own in examples.items() if name in priors}
+def refit(backbone: Backbone, read: Reading, takes: Sequence[Take], engine: Calibrations) -> Calibrations:
+    """A few clips can adjust an engine's calibration, but cannot stand in for one."""
+    if not engine:
+        return {}
+    clips = [(LipClip(take.crops, backbone.config.network.crop), take.words) for take in takes[:_MOST_CLIPS]]
+    staged = TextExamples(read, backbone.vocabulary, backbone.grammar, clips, free=backbone.grammar is None)
+    examples = by_mode(example for number in range(len(clips)) for example in staged.of_clip(number))
+    return {mode: fit_calibration(own, engine[mode]) for mode, own in examples.items() if mode in engine}

@@ -24,7 +24,6 @@ from vsr_train.networks.text_decoder import DecoderContext, TextDecoder
 from vsr_train.networks.transformer import Transformer
 
 Site = TypeVar("Site", bound=nn.Module)
-MATCHING_WIDTH = 64
 _BACK_ENDS = {"local-conformer": LocalConformer, "transformer": Transformer, "conformer": Conformer}
 
 
@@ -36,7 +35,10 @@ class Result:
     """(B, T, tokens) for CTC, or (B, 1, classes)."""
     decoder_context: DecoderContext | None
     features: Tensor
-    """(B, T, F), for matching takes. Early layers still see movements that are no word of the corpus."""
+    """(B, T, 2 D), for matching takes: the front end's and the first block's.
+
+    They still see what is no word.
+    """
     speech: Tensor | None
     """(B, T, 3): logits of each `SpeechClass`."""
 
@@ -62,7 +64,6 @@ class LipReader(nn.Module):
         self.head = nn.Linear(self.width, tokens)
         self.decoder = _decoder(config, tokens, language_model)
         self.speech_head = nn.Linear(self.width, len(SpeechClass)) if config.auxiliary_heads else None
-        self.matching_head = nn.Linear(2 * self.width, MATCHING_WIDTH) if config.auxiliary_heads else None
 
     @property
     def frame_outputs(self) -> tuple[Literal["features", "speech"], ...]:
@@ -89,9 +90,7 @@ class LipReader(nn.Module):
         features = hooks.features(self.front_end(hooks.frames(frames), mask, hooks))
         encoded, early = self.back_end(features, mask, hooks)
         speech = None if self.speech_head is None else self.speech_head(encoded)
-        if self.matching_head is not None:
-            both = [F.layer_norm(one, (self.width,)) for one in (features, early)]
-            early = self.matching_head(torch.cat(both, dim=2))
+        early = torch.cat([F.layer_norm(one, (self.width,)) for one in (features, early)], dim=2)
         if self.config.output == "class":
             encoded = (encoded * (mask / mask.sum(dim=1, keepdim=True))[:, :, None]).sum(dim=1, keepdim=True)
         decoder_context = None

@@ -13,10 +13,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.errors import EnrolmentError, TrainingError
 from vsr_runtime.formats.atomic import check_file_target
+from vsr_runtime.formats.manifest import built_in_confidence
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.progress import OnProgress, Progress, quietly
+from vsr_runtime.vision.frames import FrameOptions
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import cached_footage, close_entries
@@ -24,7 +27,6 @@ from vsr_train.data.loading import load_takes
 from vsr_train.data.takes import Take, seconds_of
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
-from vsr_train.enrolment.language import language_of
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Baseline, Baselines, canonical_name
 from vsr_train.study.results import Result, Results, Run
@@ -46,6 +48,8 @@ class Study:
     rates: Sequence[float] = (1.0,)
     cross_validate: bool = False
     """Score on a third of the enrolment clips, which the seed picks, and never open the test clips."""
+    reject: bool = True
+    """As in `read`. A rejected clip's words count as missed."""
     corpus: Corpus | None = None
     baseline_steps: int = 300
     tuning: TuningSettings = field(default_factory=TuningSettings)
@@ -83,6 +87,7 @@ def _run_cells(
     takes = {speaker.name: _load(speaker, study, cache, on_progress) for speaker in study.speakers}
     runs, store = list(_runs(study, methods, takes, on_progress)), Results(out / "runs")
     results: list[Result] = []
+    verifier = Verifier(built_in_confidence(study.backbone.config.backbone), rejects=study.reject)
     for run in runs:
         on_progress(Progress("studying", len(results), len(runs)))
         enroll, test = _clips_for(run, takes[run.speaker], study.cross_validate)
@@ -90,14 +95,18 @@ def _run_cells(
         setup = _setup(study, baseline, enroll, test)
         result = store.find(run, setup)
         if result is None:
-            result = _measure(run, baseline, enroll, test, replace(study.tuning, rate_scale=run.rate))
+            result = _measure(
+                run, baseline, enroll, test, replace(study.tuning, rate_scale=run.rate), verifier
+            )
             store.keep(result, setup)
         results.append(result)
     return results
 
 
 def _load(speaker: Speaker, study: Study, cache: Path, on_progress: OnProgress) -> _Takes:
-    crop = partial(cached_footage, spec=study.backbone.config.network.crop, cache=cache)
+    crop = partial(
+        cached_footage, spec=study.backbone.config.network.crop, cache=cache, options=FrameOptions()
+    )
     enroll, _ = load_takes(speaker.enroll, speaker.left_out, study.backbone, crop, on_progress)
     clips = [] if study.cross_validate else speaker.test
     test, _ = load_takes(clips, [], study.backbone, crop, on_progress)
@@ -147,24 +156,36 @@ def _setup(study: Study, baseline: Baseline, enroll: list[Take], test: list[Take
         rates = sorted(
             map(adaptation.learning_rate, adaptation.initial(study.backbone.network, torch.Generator()))
         )
-    return version("vsr-sdk"), study.backbone.config, study.tuning, clips, rates, baseline.origin
+    return (
+        version("vsr-sdk"),
+        study.backbone.config,
+        study.tuning,
+        study.reject,
+        clips,
+        rates,
+        baseline.origin,
+    )
 
 
 def _measure(
-    run: Run, baseline: Baseline, enroll: list[Take], test: list[Take], settings: TuningSettings
+    run: Run,
+    baseline: Baseline,
+    enroll: list[Take],
+    test: list[Take],
+    settings: TuningSettings,
+    verifier: Verifier,
 ) -> Result:
     backbone, adaptation = baseline.backbone, baseline.adaptation
-    language, read, size, values = language_of(enroll, backbone), base_reading(backbone.network), 0, None
+    read, size, values = base_reading(backbone.network), 0, None
     if adaptation is not None:
         tuner = Tuner(backbone, adaptation, settings, run.seed)
         size = _BYTES_PER_VALUE * sum(value.numel() for value in tuner.values().values())
         if len(enroll) >= MIN_TAKES:
             with suppress(EnrolmentError):  # a rate so high that it diverges
-                values = tune_and_check(tuner, enroll, language, [read], lambda step: None).values
+                values = tune_and_check(tuner, enroll, verifier, [read], lambda step: None).values
         if values is not None:
             read = adapted_reading(backbone.network, adaptation, values)
-    evaluator = Evaluator(backbone, language.grammar)
-    metrics = evaluator.metrics(read, test)
+    metrics = Evaluator(backbone, verifier).metrics(read, test)
     wer, refused = metrics.score.wer, adaptation is not None and values is None
     return Result(
         run=run,

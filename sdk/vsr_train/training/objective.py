@@ -19,7 +19,7 @@ from vsr_train.training.settings import TrainingSettings
 _SMOOTHING = 0.002
 _LABEL_SMOOTHING = 0.1
 _CONSISTENCY_WEIGHT, _SPEECH_WEIGHT, _MATCHING_WEIGHT = 0.3, 0.2, 0.1
-_PROMPT_TOKENS = 5
+_PROMPT_TOKENS, _MATCHING_WIDTH = 5, 64
 
 
 class Objective(nn.Module):
@@ -39,6 +39,8 @@ class ReadingObjective(Objective):
         super().__init__(network)
         self._tokenizer = tokenizer
         self._views = settings.augmentation.suited_to(network.config).views
+        # The contrast is drawn behind a projection, which leaves the features themselves general.
+        self.matching_head = nn.Linear(2 * network.width, _MATCHING_WIDTH) if network.speech_head else None
         self.prompts = _SpeakerPrompts(network, takes, settings.prompted) if settings.prompted else None
 
     def forward(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Tensor:
@@ -46,9 +48,11 @@ class ReadingObjective(Objective):
         loss = self.word_loss(result, batch)
         if self._views == 2:
             loss = loss + _CONSISTENCY_WEIGHT * consistency_loss(result.log_probs, batch)
-        if result.speech is not None:
+        if result.speech is not None and self.matching_head is not None:
             loss = loss + _SPEECH_WEIGHT * speech_loss(result.speech, batch)
-            loss = loss + _MATCHING_WEIGHT * matching_loss(result.features, batch, self._views)
+            loss = loss + _MATCHING_WEIGHT * matching_loss(
+                self.matching_head(result.features), batch, self._views
+            )
         return loss / self._views
 
     def word_loss(self, result: Result, batch: Batch) -> Tensor:

@@ -20,7 +20,7 @@ from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.backbones.backbone import BACKBONE_FILES, Backbone, save_backbone
 from vsr_train.data.corpus import Corpus
-from vsr_train.data.footage import cached_footage, close_entries
+from vsr_train.data.footage import FOR_TRAINING, cached_footage, close_entries
 from vsr_train.data.loading import load_takes
 from vsr_train.data.takes import Take
 from vsr_train.training.model_card import model_card
@@ -36,6 +36,7 @@ _VALIDATION_SHARE = 0.03
 _MAX_VALIDATION_CLIPS = 500
 _VALIDATIONS = 10
 _OPEN_VOCABULARY = 1000
+_SHARE_OF_TYPOS = 0.02
 _STEPS_BETWEEN_CHECKPOINTS = 100
 
 
@@ -44,6 +45,8 @@ class TrainingJob:
     corpus: Corpus
     settings: TrainingSettings
     grammar: str | None = None
+    """Without one, that of `init` stays if the labels follow it."""
+    cropped: bool = False
     init: Backbone | None = None
     """Start from these weights. `settings.network` must be this backbone's."""
     cache: Path | None = None
@@ -80,11 +83,17 @@ def train_backbone(
     else:
         model = starting_model(settings, splits["train"], job.init, job.subwords)
     tokenizer = model.tokenizer
-    decoder = model.decoder(None if job.grammar is None else Grammar(job.grammar))
+    rules, note = _grammar(job, splits["train"])
+    decoder = model.decoder(None if rules is None else Grammar(rules))
     with joined_process_group() as processes:
         on_progress = on_progress if processes.leads else quietly
+        if note:
+            on_progress(Progress(stage="cropping", done=0, total=len(splits["train"]), note=note))
+        options = replace(FOR_TRAINING, cropped=job.cropped)
         clips = splits["train"] + _spread(splits["validation"])
-        crop = partial(cached_footage, spec=job.settings.network.crop, cache=job.cache or work / "crops")
+        crop = partial(
+            cached_footage, spec=job.settings.network.crop, cache=job.cache or work / "crops", options=options
+        )
         load = partial(load_takes, model=model, footage_of=crop)
         if processes.size > 1:  # each fills its part of the cache
             load(clips[processes.part], [], on_progress=on_progress)
@@ -108,7 +117,7 @@ def train_backbone(
     if score is None:
         return None
     card = model_card(name, model, training, job.settings, score, job.init)
-    save_backbone(out, model, job.grammar, card, force, words=_closed_vocabulary(training, job.init))
+    save_backbone(out, model, rules, card, force, words=_closed_vocabulary(training, job.init))
     _clear(work, checkpoint)
     return TrainingReport(len(training), score, left_out)
 
@@ -140,6 +149,21 @@ def _fit(
             save_checkpoint(trainer, checkpoint, run)
         on_progress(Progress(stage="training", done=trainer.step, total=total, note=note))
     return score
+
+
+def _grammar(job: TrainingJob, clips: Sequence[LabelledClip]) -> tuple[str | None, str | None]:
+    """The new backbone's rules, and what to tell the user of them."""
+    if job.grammar is not None or job.init is None or job.init.grammar is None:
+        return job.grammar, None
+    outside = [clip for clip in clips if not job.init.grammar.accepts(clip.words)]
+    if len(outside) <= _SHARE_OF_TYPOS * len(clips):
+        return job.init.config.grammar, None
+    return None, (
+        f"dropped the grammar of {job.init.config.backbone.name}: {len(outside)} of "
+        f"{len(clips)} labels do not "
+        f"follow it, such as {outside[0].text!r}. The backbone will read free text, unless "
+        "you give --grammar."
+    )
 
 
 def _closed_vocabulary(takes: Sequence[Take], init: Backbone | None) -> tuple[str, ...] | None:

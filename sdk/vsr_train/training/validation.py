@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from vsr_runtime.arrays import Pixels
 from vsr_runtime.decoding.decoder import Decoder
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.scores import Score
@@ -22,7 +23,7 @@ class TorchEncoding(Encoding):
     decoder_context: DecoderContext | None = None
 
 
-Reading = Callable[[Take], TorchEncoding]
+Reading = Callable[[Pixels], TorchEncoding]
 
 
 def base_reading(network: LipReader) -> Reading:
@@ -35,10 +36,10 @@ def adapted_reading(network: LipReader, adaptation: Adaptation, values: Values) 
 
 def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Reading:
     @torch.no_grad()
-    def read(take: Take) -> TorchEncoding:
+    def read(crops: Pixels) -> TorchEncoding:
         device = network.head.weight.device
-        views = network.view_of(torch.tensor(take.crops, device=device)[None])
-        result = run(views, torch.tensor([take.frames], device=device))
+        views = network.view_of(torch.tensor(crops, device=device)[None])
+        result = run(views, torch.tensor([len(crops)], device=device))
         context = result.decoder_context
         per_frame = (rows[0].cpu().numpy() for rows in result.per_frame)
         return TorchEncoding(
@@ -52,5 +53,5 @@ def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Rea
 
 
 def score_takes(read: Reading, takes: Sequence[Take], decoder: Decoder) -> Score:
-    hypotheses = [spoken_words(decoder.decode(read(take)).text) for take in takes]
+    hypotheses = [spoken_words(decoder.decode(read(take.crops)).text) for take in takes]
     return score([take.words for take in takes], hypotheses)

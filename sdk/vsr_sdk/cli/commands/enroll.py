@@ -28,25 +28,33 @@ _MAX_WORDS_SHOWN = 50
     metavar="[MODEL]",
     help=f"Label clips without a text from their sound. Downloads {enrolment.DEFAULT_WHISPER}, or MODEL.",
 )
+@options.not_commands
+@options.cropped
 @click.option("--out", type=options.PATH, default="prompt.npz", help="The prompt file to write.")
 @options.seed
 @options.force
 def enroll(video: Path, out: Path, **settings: Any) -> None:
-    """Learn one person from a minute or two of labelled clips."""
+    """Learn one person from a minute or two of labelled clips. Their own phrases need no PyTorch."""
     with progress_bars() as on_progress:
         report = enrolment.enroll(video, out, on_progress=on_progress, **settings)
     left_out = f"; {len(report.left_out)} left out" if report.left_out else ""
-    show(f"Learned {report.method} from {report.clips} clips ({report.seconds:.0f} s){left_out}.")
+    learned = [report.method] * (report.method != "none") + [f"{len(report.phrases)} phrases"] * bool(
+        report.phrases
+    )
+    show(f"Learned {' and '.join(learned)} from {report.clips} clips ({report.seconds:.0f} s){left_out}.")
     if report.model_labelled:
         show(f"{report.model_labelled} of them are model-labelled, and the scores take those labels as true.")
-    show(f"On {report.held_out} clips, before the prompt had seen them:")
-    show_scores(
-        {"earlier prompt" if settings["resume"] else "base": report.before, "personalised": report.after}
-    )
+    if report.held_out:
+        show(f"On {report.held_out} clips, before the prompt had seen them:")
+        show_scores(
+            {"earlier prompt" if settings["resume"] else "base": report.before, "personalised": report.after}
+        )
     if report.strength < 1:
         show(f"These clips cannot show that the full prompt is safe: it has {report.strength:.0%} strength.")
-    if report.phrases:
-        show(f"{len(report.phrases)} texts outside the default grammar are the prompt's phrases.")
+    if report.check is not None:
+        show(f"The phrases, with each take left out in turn: {report.check}")
+    for note in report.notes:
+        show(note)
     if report.habits:
         show(f"The prompt holds {report.habits} of the user's words and word sequences.")
     if 0 < len(report.unheard) <= _MAX_WORDS_SHOWN:

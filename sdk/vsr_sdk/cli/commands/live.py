@@ -7,25 +7,30 @@ from typing import Any
 import click
 
 from vsr_runtime.decoding.transcript import Update
+from vsr_runtime.vision.frames import Region
 from vsr_sdk.cli.camera import frames_of
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.results import as_json, note_on
-from vsr_sdk.cli.terminal import printable, show
+from vsr_sdk.cli.terminal import one_line, printable, show
 
 
 @click.command()
 @click.option("--camera", default="0", help="A camera's number or device, or a video file to play as one.")
 @options.reader
+@options.region
+@options.fps
 @options.output_format
-def live(camera: str, output_format: str, **reader_options: Any) -> None:
+def live(
+    camera: str, output_format: str, region: Region | None, fps: float | None, **reader_options: Any
+) -> None:
     """Caption a camera in the terminal, until Ctrl+C."""
     reader = options.ReaderOptions(**reader_options).open()
     reader.warmup()
-    stream = reader.start_stream(partials=output_format == "json" or sys.stderr.isatty())
+    stream = reader.start_stream(region=region, partials=output_format == "json" or sys.stderr.isatty())
     show("Watching. Face the camera and speak. Ctrl+C stops.", err=True)
     try:
         with suppress(KeyboardInterrupt):
-            for frame, timestamp in frames_of(camera):
+            for frame, timestamp in frames_of(camera, fps):
                 _show(stream.push(frame, timestamp), output_format)
     finally:
         _show(stream.close(), output_format)
@@ -43,6 +48,6 @@ def _show(updates: Iterable[Update], output_format: str) -> None:
             )
         elif update.text:
             sure = f"  ({update.confidence:.0%})" if update.calibrated and sys.stdout.isatty() else ""
-            show(update.text + sure)
+            show(one_line(update.text) + sure)
         else:
             show(f"[{note_on(update)}]", err=True)

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import click
 
+from vsr_runtime.decoding.verifier import SENSITIVITY
 from vsr_runtime.errors import GrammarError
 from vsr_runtime.formats.manifest import DEFAULT_MODEL
 from vsr_runtime.inference.backends.choice import BACKENDS
+from vsr_runtime.limits import MAX_SOURCE_FPS
 from vsr_runtime.recognizer import Recognizer, Search
 from vsr_runtime.text.phrase_file import read_phrases
 from vsr_runtime.text.text_file import read_text
+from vsr_runtime.vision.frames import Region
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -33,6 +36,16 @@ splits = click.option(
 cache = click.option("--cache", type=PATH, metavar="DIR", help="Keep the lip crops here for later runs.")
 free = click.option("--free", is_flag=True, help="Decode without any grammar or phrases.")
 reject = click.option("--reject/--no-reject", default=True, help="Give no text where the lips match nothing.")
+sensitivity = click.option(
+    "--sensitivity", type=click.FloatRange(0, 1), default=SENSITIVITY, help="Higher accepts more."
+)
+cropped = click.option("--cropped", is_flag=True, help="The video is already aligned mouth crops.")
+not_commands = click.option(
+    "--not-commands", type=PATH, metavar="DIR", help="Clips of talk, chewing and the like."
+)
+fps = click.option(
+    "--fps", type=click.FloatRange(1, MAX_SOURCE_FPS), help="The true frame rate, where the video's is wrong."
+)
 search = click.option(
     "--search", type=click.Choice(["auto", "ctc"]), default="auto", help="ctc leaves out a decoder network."
 )
@@ -43,9 +56,26 @@ seed = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 output_format = click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
 
 
+def _region(context: click.Context, option: click.Parameter, text: str | None) -> Region | None:
+    if text is None:
+        return None
+    try:
+        x, y, width, height = map(int, text.split(","))
+    except ValueError as error:
+        raise click.BadParameter("give four whole numbers of pixels, such as 320,0,320,360.") from error
+    return x, y, width, height
+
+
+region = click.option(
+    "--region", callback=_region, metavar="X,Y,W,H", help="The part of the picture to look in."
+)
+
+
 def reader(command: Callable[..., None]) -> Callable[..., None]:
     """The options that `ReaderOptions` holds."""
-    for option in reversed((engine, prompt, phrases, grammar, free, reject, search, beam, backend)):
+    for option in reversed(
+        (engine, prompt, phrases, grammar, free, reject, sensitivity, search, beam, backend)
+    ):
         command = option(command)
     return command
 
@@ -59,6 +89,7 @@ class ReaderOptions:
     grammar: Path | None
     free: bool
     reject: bool
+    sensitivity: float
     search: Search
     beam: int | None
 
@@ -66,7 +97,7 @@ class ReaderOptions:
         phrases = None if self.phrases is None else read_phrases(self.phrases)
         grammar = None if self.grammar is None else read_text(self.grammar, GrammarError)
         try:
-            return Recognizer(
+            reader = Recognizer(
                 self.engine,
                 self.prompt,
                 backend=self.backend,
@@ -74,9 +105,12 @@ class ReaderOptions:
                 grammar=grammar,
                 free=self.free,
                 reject=self.reject,
+                sensitivity=self.sensitivity,
                 search=self.search,
                 beam=self.beam,
             )
+            reader.check()
         except GrammarError as error:
             files = " and ".join(str(path) for path in (self.grammar, self.phrases) if path)
-            raise GrammarError(f"{files}: {error}") from error
+            raise GrammarError(f"{files}: {error}" if files else str(error)) from error
+        return reader

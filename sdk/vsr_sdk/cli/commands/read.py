@@ -7,9 +7,10 @@ from tqdm import tqdm
 from vsr_runtime.decoding.subtitles import to_srt, to_vtt
 from vsr_runtime.decoding.transcript import Transcript
 from vsr_runtime.errors import VsrError
+from vsr_runtime.vision.frames import Region
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.results import as_json, notes_on
-from vsr_sdk.cli.terminal import show
+from vsr_sdk.cli.terminal import one_line, show
 
 _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 
@@ -17,8 +18,18 @@ _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 @click.command()
 @click.argument("videos", nargs=-1, required=True, type=options.PATH)
 @options.reader
+@options.region
+@options.fps
+@options.cropped
 @click.option("--format", "output_format", type=click.Choice(["text", "json", *_SUBTITLES]), default="text")
-def read(videos: tuple[Path, ...], output_format: str, **reader_options: Any) -> None:
+def read(
+    videos: tuple[Path, ...],
+    output_format: str,
+    region: Region | None,
+    fps: float | None,
+    cropped: bool,
+    **reader_options: Any,
+) -> None:
     """Read the lips in each video. A bad file is reported, and the rest go on."""
     if output_format in _SUBTITLES and len(videos) > 1:
         raise click.UsageError("Subtitles belong to one video. Name one at a time.")
@@ -26,9 +37,9 @@ def read(videos: tuple[Path, ...], output_format: str, **reader_options: Any) ->
     failed = False
     for video in tqdm(videos, desc="reading", disable=None if len(videos) > 1 else True, leave=False):
         try:
-            result = reader.read(video)
+            result = reader.read(video, region=region, fps=fps, cropped=cropped)
         except VsrError as error:
-            show(f"Error: {error}", err=True)
+            show(f"Error: {one_line(error)}", err=True)
             failed = True
             continue
         _show(result, video, output_format, named=len(videos) > 1)
@@ -41,9 +52,9 @@ def _show(result: Transcript, video: Path, output_format: str, named: bool) -> N
         show(as_json(result, file=str(video)))
         return
     for note in notes_on(result):
-        show(f"{video}: {note}", err=True)
+        show(one_line(f"{video}: {note}"), err=True)
     if output_format in _SUBTITLES:
         show(_SUBTITLES[output_format](result), encoding="utf-8")
         return
     for text in [one.text for one in result.utterances if one.text] or [result.text]:
-        show(f"{video}\t{text}" if named else text)
+        show(f"{one_line(video)}\t{one_line(text)}" if named else one_line(text))

@@ -25,6 +25,7 @@ _POSITIVE = click.FloatRange(0, 10_000, min_open=True)
 @click.option(
     "--cross-validate", is_flag=True, help="Score on folds of the enrolment clips, to choose settings."
 )
+@options.reject
 @options.backbone
 @click.option("--corpus", type=options.PATH, metavar="DIR", help="The backbone's training corpus.")
 @options.word_times

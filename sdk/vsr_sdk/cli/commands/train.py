@@ -45,6 +45,7 @@ _ITS_OWN = "the network's own"
     "--batch", type=click.IntRange(1, 100_000), show_default=_ITS_OWN, help="Clips, over all processes."
 )
 @click.option("--learning-rate", type=click.FloatRange(0, 1, min_open=True), show_default=_ITS_OWN)
+@options.cropped
 @options.seed
 @options.cache
 @click.option("--out", type=options.PATH, required=True, metavar="BACKBONE", help="The folder to write.")
@@ -68,14 +69,14 @@ def train(
     start = load_backbone(init) if init or llm else None
     preset = PRESETS[network or "tiny"] if start is None else preset_of(start.config.network, bool(llm))
     preset = replace(preset, recipe=RECIPES.get(rest["recipe"], preset.recipe))
-    rules = read_text(grammar, GrammarError) if grammar else start.config.grammar if start else None
     corpus = Corpus(
         folder=rest["video"], labels=rest["labels"], word_times=rest["word_times"], splits=rest["splits"]
     )
     job = TrainingJob(
         corpus=corpus,
         settings=_adjusted(preset, rest),
-        grammar=rules,
+        grammar=read_text(grammar, GrammarError) if grammar else None,
+        cropped=rest["cropped"],
         init=start,
         cache=rest["cache"],
         subwords=tokenizer and read_subwords(tokenizer),

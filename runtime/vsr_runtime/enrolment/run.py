@@ -1,0 +1,156 @@
+"""The steps of an enrolment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vsr_runtime.enrolment.learner import Learner, Tuned
+from vsr_runtime.enrolment.own_phrases import learn_phrases, require_takes
+from vsr_runtime.enrolment.recordings import Clips, Recording, require_enough
+from vsr_runtime.enrolment.report import EnrolmentReport
+from vsr_runtime.enrolment.script import Script, script_of
+from vsr_runtime.errors import EnrolmentError, VsrError
+from vsr_runtime.formats.atomic import check_file_target
+from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
+from vsr_runtime.limits import FPS
+from vsr_runtime.progress import OnProgress, Progress, quietly
+from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.labels import LeftOut, videos_in
+from vsr_runtime.text.normalisation import phrase_key
+from vsr_runtime.vision.crop_many import crop_many
+from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
+
+
+@dataclass(frozen=True)
+class EnrolmentJob:
+    clips: Clips
+    learner: Learner
+    not_commands: Path | None = None
+    cropped: bool = False
+
+
+def enroll(
+    job: EnrolmentJob, out: Path, force: bool = False, on_progress: OnProgress = quietly
+) -> EnrolmentReport:
+    check_file_target(out, force)
+    learner, earlier = job.learner, job.learner.earlier
+    grammar = Grammar(learner.rules) if learner.rules else None
+    script = script_of(job.clips.labels, grammar, earlier.header.phrases if earlier else ())
+    left_out = [*job.clips.left_out, *script.typos]
+    _check_script(script, job, left_out)
+    for problem in left_out:
+        on_progress(Progress("cropping", 0, len(job.clips.labels), f"left out {problem}"))
+    usable = job.clips.crop(
+        [*script.sentences, *script.phrases], learner.crop, job.cropped, left_out, on_progress
+    )
+    phrase_labels = set(script.phrases)
+    phrases = [one for one in usable if one.label in phrase_labels]
+    require_takes(script.phrases, phrases, left_out)
+
+    notes: list[str] = []
+    tuned = _tuned(
+        script, [one for one in usable if one not in phrases], phrases, learner, left_out, notes, on_progress
+    )
+    prompt = (
+        tuned.prompt
+        if tuned
+        else _to_add_to(earlier)
+        if earlier
+        else Prompt(PromptHeader(learner.backbone), {})
+    )
+    used, learned = list(tuned.used if tuned and script.sentences else ()), None
+    if phrases:
+        options, videos = (
+            FrameOptions(cropped=job.cropped),
+            videos_in(job.not_commands) if job.not_commands else [],
+        )
+        others = crop_many(
+            videos,
+            lambda video: extract_lips(video.path, learner.crop, options),
+            on_progress,
+            left_out,
+            "cropping other speech",
+        )
+        learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out)
+        keeps_grammar = script.sentences or (
+            earlier and (earlier.header.grammar or not earlier.header.phrases)
+        )
+        prompt, used = learned.book.prompt(learner.rules if keeps_grammar else None), [*used, *learned.used]
+    prompt.save(out, force)
+
+    # The scores are the sentences', where there are any.
+    scores = (prompt.header.enrolment if tuned and script.sentences else None) or learned
+    assert scores is not None
+    said = {word for one in used for word in one.label.words}
+    return EnrolmentReport(
+        path=out,
+        size=out.stat().st_size,
+        method=prompt.header.method,
+        clips=len(used),
+        seconds=sum(len(one.lips) for one in used) / FPS,
+        held_out=scores.held_out,
+        before=scores.before,
+        after=scores.after,
+        strength=tuned.strength if tuned else 1.0,
+        phrases=prompt.header.phrases,
+        check=learned.check if learned else None,
+        unheard=tuple(word for word in grammar.words if word not in said)
+        if grammar and script.sentences and not earlier
+        else (),
+        left_out=tuple(left_out),
+        habits=len(prompt.header.habits or ()),
+        model_labelled=sum(one.label.model_labelled for one in used),
+        notes=(
+            *notes,
+            *filter(None, (one.label.ambiguity for one in used if one.label not in phrase_labels)),
+        ),
+    )
+
+
+def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]) -> None:
+    """What can be refused before any clip is cropped."""
+    earlier = job.learner.earlier
+    if not script.phrases:
+        if job.not_commands is not None:
+            raise EnrolmentError(
+                "--not-commands teaches a user's own phrases what to reject, and these clips "
+                "have none. Drop it."
+            )
+        require_enough(len(script.sentences), left_out)
+        if job.learner.obstacle is not None:
+            raise job.learner.obstacle
+    # Takes hold the features of the tensors that they were recorded with, and version 1's hold none.
+    if earlier and (script.sentences or earlier.takes is None):
+        said = {phrase_key(label.text) for label in script.phrases}
+        if absent := [phrase for phrase in earlier.header.phrases if phrase_key(phrase) not in said]:
+            raise EnrolmentError(
+                f"the earlier prompt reads phrases that these clips lack, such as {absent[0]!r}, and would "
+                "forget them. Add clips of each."
+            )
+
+
+def _tuned(
+    script: Script,
+    sentences: Sequence[Recording],
+    phrases: Sequence[Recording],
+    learner: Learner,
+    left_out: list[LeftOut],
+    notes: list[str],
+    on_progress: OnProgress,
+) -> Tuned | None:
+    if not script.sentences:
+        return None if learner.earlier else learner.tune_for_phrases(phrases, on_progress)
+    try:
+        return learner.tune(sentences, left_out, on_progress)
+    except VsrError as error:
+        if not phrases:
+            raise
+        notes.append(f"Only the phrases were learned. {error}".replace(", so nothing was written", ""))
+        return None
+
+
+def _to_add_to(earlier: Prompt) -> Prompt:
+    if earlier.takes is not None:
+        return earlier
+    return Prompt(replace(earlier.header, phrases=(), templates=None), earlier.tensors)

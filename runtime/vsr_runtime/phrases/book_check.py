@@ -1,0 +1,192 @@
+"""Scores a user's phrases on their own takes, each against a book that lacks it, and says what to improve."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from vsr_runtime.decoding.hypothesis import Hypothesis
+from vsr_runtime.decoding.transcript import Word
+from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.formats.takes import OTHER
+from vsr_runtime.phrases.matcher import PhraseMatcher
+from vsr_runtime.phrases.take_set import Take, TakeSet
+
+ENOUGH_TAKES = 3
+_MOST_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class PhraseScore:
+    """How one phrase's takes were read, each by a book without it."""
+
+    text: str
+    takes: int
+    right: int
+    missed: int
+    wrong: int
+    """Taken for another phrase. A phrase's only take cannot be scored, and is none of the three."""
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A take that is unlike the other takes of its phrase, and like something else."""
+
+    text: str
+    take: str
+    """Its file's name, or its number among the phrase's takes."""
+    looks_like: str | None
+    """None is something that is no command."""
+
+
+@dataclass(frozen=True)
+class BookCheck:
+    """What `PhraseBook.check` found. `str()` gives it in plain words."""
+
+    phrases: tuple[PhraseScore, ...]
+    alike: tuple[tuple[str, str], ...]
+    """Pairs of phrases that the lips hardly tell apart."""
+    misfits: tuple[Misfit, ...]
+    others: int
+    """How many times a book was shown something that it did not hold: a phrase taken out, or no command."""
+    false_commands: int
+    """How many of those it accepted."""
+
+    @property
+    def scored(self) -> int:
+        """How many takes of phrases were scored."""
+        return sum(one.right + one.missed + one.wrong for one in self.phrases)
+
+    @property
+    def right(self) -> int:
+        """How many of them were accepted as their phrase."""
+        return sum(one.right for one in self.phrases)
+
+    @property
+    def miss_rate(self) -> float | None:
+        """The share of commands expected not to be read right. None if no phrase has two takes."""
+        return 1 - self.right / self.scored if self.scored else None
+
+    @property
+    def false_command_rate(self) -> float | None:
+        """The share of other speech expected to give a command. None if there is nothing to try."""
+        return self.false_commands / self.others if self.others else None
+
+    @property
+    def summary(self) -> str:
+        """Such as "9 of 10 right, no false commands"."""
+        wrong = self.false_commands + sum(one.wrong for one in self.phrases)
+        false = f", {wrong or 'no'} false command{'s' * (wrong != 1)}" if self.others else ""
+        return f"{self.right} of {self.scored} right{false}" if self.scored else "too few takes to score"
+
+    @property
+    def advice(self) -> tuple[str, ...]:
+        """What to record or reword."""
+        lines = [f"{a!r} and {b!r} look alike. Reword one of them." for a, b in self.alike]
+        for misfit in self.misfits:
+            other = "no command" if misfit.looks_like is None else repr(misfit.looks_like)
+            lines.append(f"{misfit.take} of {misfit.text!r} looks like {other}. Record it again.")
+        for one in self.phrases:
+            if one.takes < ENOUGH_TAKES:
+                lines.append(f"Record {ENOUGH_TAKES - one.takes} more of {one.text!r}.")
+            elif 2 * one.right <= one.takes:
+                lines.append(
+                    f"{one.text!r} is often missed. Record more of it, the same way each "
+                    "time, or make it longer."
+                )
+        return tuple(lines)
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary, *self.advice])
+
+
+@dataclass(frozen=True)
+class HeldOutTake:
+    take: Take
+    nearest: int | None
+    """The phrase that ranks first. None if the book held no other take of its own."""
+    accepted: bool
+    like_other: bool
+    """Nearer to something that is no command than to any phrase."""
+    stranger: int | None
+    stranger_accepted: bool
+    """What it is taken for, and whether that is accepted, by a book that lacks its phrase."""
+
+
+def held_out_takes(takes: Sequence[Take], texts: Sequence[str], verifier: Verifier) -> Iterator[HeldOutTake]:
+    """Each fold leaves out a take of every phrase, and is fitted without them."""
+    counts, turns = Counter[int](), []
+    for take in takes:
+        turns.append(counts[take.record.phrase])
+        counts[take.record.phrase] += 1
+    folds = min(max(count for phrase, count in counts.items() if phrase != OTHER), _MOST_FOLDS)
+    for fold in range(folds):
+        held = [take for take, turn in zip(takes, turns, strict=True) if turn % folds == fold]
+        rest = [
+            take
+            for take in takes
+            if take not in held or (counts[take.record.phrase] == 1 and take.record.phrase != OTHER)
+        ]
+        matcher = PhraseMatcher(TakeSet(rest), dict(enumerate(texts)))
+        for take in held:
+            yield tried_on(matcher, take, verifier, is_new=take not in rest)
+
+
+def tried_on(matcher: PhraseMatcher, take: Take, verifier: Verifier, is_new: bool = True) -> HeldOutTake:
+    def read(without: int | None) -> tuple[int | None, bool, bool]:
+        best, distances, evidence = matcher.nearest(take.frames, take.record.duration, without)
+        hypothesis = Hypothesis(matcher.mode, words=(Word("", 0, 0, 1),), evidence=evidence)
+        return (
+            best,
+            verifier.accepts(verifier.chance(hypothesis)),
+            distances.get(OTHER, 9.0) < distances[best],
+        )
+
+    phrase, nothing = take.record.phrase, (None, False, False)
+    own = read(None) if is_new and phrase != OTHER else nothing
+    stranger = read(None) if phrase == OTHER else read(phrase) if len(matcher.allowed) > 1 else nothing
+    return HeldOutTake(take, *own, *stranger[:2])
+
+
+def check_book(takes: Sequence[Take], texts: Sequence[str], tried: Sequence[HeldOutTake]) -> BookCheck:
+    by_phrase = [[one for one in tried if one.take.record.phrase == phrase] for phrase in range(len(texts))]
+    confused = Counter(
+        (phrase, one.stranger if one.stranger_accepted else one.nearest)
+        for phrase, own in enumerate(by_phrase)
+        for one in own
+    )
+    # One stray take is a misfit. Phrases are alike if most takes of each pass for the other.
+    passes = {
+        (a, b) for (a, b), count in confused.items() if b not in (None, a) and 2 * count >= len(by_phrase[a])
+    }
+    alike = {(a, b) for a, b in passes if b is not None and a < b and (b, a) in passes}
+    misfits = [
+        Misfit(texts[phrase], _name(one.take, takes), None if one.like_other else texts[one.nearest])
+        for phrase, own in enumerate(by_phrase)
+        for one in own
+        if one.nearest is not None
+        and len(own) > 2
+        and (one.nearest != phrase or one.like_other)
+        and tuple(sorted((phrase, one.nearest))) not in alike
+    ]
+    return BookCheck(
+        phrases=tuple(_score(phrase, texts[phrase], own) for phrase, own in enumerate(by_phrase)),
+        alike=tuple((texts[a], texts[b]) for a, b in sorted(alike)),
+        misfits=tuple(misfits),
+        others=sum(one.stranger is not None for one in tried),
+        false_commands=sum(one.stranger_accepted for one in tried),
+    )
+
+
+def _score(phrase: int, text: str, own: Sequence[HeldOutTake]) -> PhraseScore:
+    read = [one.nearest if one.accepted else None for one in own if one.nearest is not None]
+    right, missed = read.count(phrase), read.count(None)
+    return PhraseScore(
+        text=text, takes=len(own), right=right, missed=missed, wrong=len(read) - right - missed
+    )
+
+
+def _name(take: Take, takes: Sequence[Take]) -> str:
+    return (
+        take.record.name
+        or f"Take {[one for one in takes if one.record.phrase == take.record.phrase].index(take) + 1}"
+    )

@@ -1,0 +1,81 @@
+"""A span as the network reads it: hesitations are cut short, and times still count them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vsr_runtime.arrays import Pixels
+from vsr_runtime.decoding.evidence import frames_of
+from vsr_runtime.decoding.hypothesis import Evidence
+from vsr_runtime.decoding.transcript import Word
+from vsr_runtime.limits import FPS
+from vsr_runtime.vision.lip_clip import LipClip
+
+_LONGEST_REST_FRAMES, _KEPT_AT_EACH_END = 8, 2
+# So few made-up frames in a row hide no word.
+_HARMLESS_GAP_FRAMES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    crops: Pixels
+    moving: np.ndarray
+    made_up: np.ndarray
+    ticks: np.ndarray
+    """Each frame's place in the span."""
+    start: float
+
+    @classmethod
+    def of(cls, clip: LipClip, moving: Sequence[bool]) -> "Speech":
+        made_up = np.zeros(len(clip), bool) if clip.made_up is None else clip.made_up
+        kept = np.ones(len(clip), bool)
+        for first, end in runs_of(~(np.array(moving) | made_up)):
+            if first and end < len(clip) and end - first > _LONGEST_REST_FRAMES:
+                kept[first + _KEPT_AT_EACH_END : end - _KEPT_AT_EACH_END] = False
+        return cls(clip.crops[kept], np.array(moving)[kept], made_up[kept], np.flatnonzero(kept), clip.start)
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def between(self, first: int, end: int) -> "Speech":
+        part = slice(first, end)
+        return Speech(self.crops[part], self.moving[part], self.made_up[part], self.ticks[part], self.start)
+
+    @property
+    def moved(self) -> tuple[float, float]:
+        """When the lips first and last move."""
+        moves = np.flatnonzero(self.moving) if self.moving.any() else [0, len(self) - 1]
+        return self.seconds(moves[0], moves[-1] + 1)
+
+    def timed(self, word: Word) -> Word:
+        start, end = self.seconds(word.start * FPS, word.end * FPS)
+        return replace(word, start=start, end=end)
+
+    def seconds(self, first: float, end: float) -> tuple[float, float]:
+        """From frames of this speech to the caller's clock."""
+        end = min(end, len(self))
+        at, to = min(math.floor(first + 1e-6), len(self) - 1), max(math.ceil(end - 1e-6) - 1, 0)
+        start, stop = self.ticks[at] + first - at, self.ticks[to] + end - to
+        return round(self.start + float(start) / FPS, 3), round(self.start + float(stop) / FPS, 3)
+
+    def evidence(self, words: Sequence[Word]) -> Evidence:
+        """What the pictures say of these words, whatever the network made of them."""
+        regions = frames_of(np.array([(word.start, word.end) for word in words]) * FPS)
+        shares = [self.moving[min(one.start, len(self) - 1) : one.stop + 1].mean() for one in regions]
+        unexplained = self.moving.copy() if words else np.zeros(1, bool)
+        for region in regions:
+            unexplained[region] = False
+        gap = max((end - first for first, end in runs_of(self.made_up)), default=0)
+        return {
+            "made-up frames": max(gap - _HARMLESS_GAP_FRAMES, 0),
+            "movement outside the words": math.log1p(unexplained.sum()),
+            "stillest word": 1 - float(min(shares, default=1)),
+        }
+
+
+def runs_of(flags: np.ndarray) -> list[tuple[int, int]]:
+    """The first frame of each run of true ones, and the frame after its last."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))

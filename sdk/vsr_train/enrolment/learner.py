@@ -1,0 +1,154 @@
+"""Enrolment with PyTorch, which can tune a prompt."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.enrolment.learner import Learner, Tuned
+from vsr_runtime.enrolment.recordings import Recording, listed, require_enough
+from vsr_runtime.enrolment.user_text import commonest, read_user_text, with_ngrams
+from vsr_runtime.errors import EnrolmentError, LabelError, TrainingError
+from vsr_runtime.formats.prompt_file import Enrolment, Prompt, PromptHeader
+from vsr_runtime.inference.encoding import Encode
+from vsr_runtime.progress import OnProgress, Progress
+from vsr_runtime.text.labels import LeftOut
+from vsr_train.data.loading import check_text, take_of
+from vsr_train.data.takes import Take, seconds_of
+from vsr_train.enrolment.held_out_check import Outcome, tune_and_check
+from vsr_train.enrolment.mismatch import find_mismatches
+from vsr_train.enrolment.phrase_tuning import tune_on_phrases
+from vsr_train.enrolment.target import Target, values_of
+from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.enrolment.user_confidence import refit
+from vsr_train.enrolment.wording import script_ngrams
+from vsr_train.methods.adaptation import Values
+from vsr_train.training.validation import Reading, adapted_reading, base_reading
+
+
+class TuningLearner(Learner):
+    def __init__(
+        self, target: Target, settings: TuningSettings | None = None, seed: int = 0, text: Path | None = None
+    ) -> None:
+        """`text` has more of what the user says or writes, for their n-gram LM."""
+        self._target, self._settings, self._seed, source = (
+            target,
+            settings or TuningSettings(),
+            seed,
+            target.backbone,
+        )
+        self.backbone, self.crop, self.rules = (
+            source.config.backbone,
+            source.config.network.crop,
+            source.config.grammar,
+        )
+        self.calibrations, self.earlier = target.confidence, target.earlier
+        self._takes_ngrams = source.language_model is None and source.network.config.output == "ctc"
+        self._known = Counter(target.earlier.header.habits if target.earlier else None)
+        if text is not None:
+            if not self._takes_ngrams:
+                raise TrainingError(
+                    f"{text}: this backbone's search takes no n-grams from a text. Drop --text."
+                )
+            self._known += read_user_text(text, source.text_tokenizer)
+
+    def encoder(self, prompt: Prompt) -> Encode:
+        network, values = self._target.backbone.network, values_of(prompt)
+        return adapted_reading(network, self._target.recipe, values) if values else base_reading(network)
+
+    def tune(self, sentences: Sequence[Recording], left_out: list[LeftOut], on_progress: OnProgress) -> Tuned:
+        target, backbone = self._target, self._target.backbone
+        tuner = Tuner(backbone, target.recipe, self._settings, self._seed, target.earlier_values)
+        rivals = [base_reading(backbone.network), *([tuner.reading()] if target.earlier_values else [])]
+        takes = self._checked(sentences, rivals[-1], left_out, on_progress)
+        require_enough(len(takes), left_out)
+        script, verifier = list(takes.values()), Verifier(self.calibrations)
+        outcome = tune_and_check(
+            tuner, script, verifier, rivals, _reporter(tuner, on_progress), self._ngrams_of
+        )
+        if outcome.values is None:
+            raise self._no_help(outcome, script)
+        so_far = target.earlier and target.earlier.header.enrolment
+        enrolment = Enrolment(
+            clips=len(script) + (so_far.clips if so_far else 0),
+            seconds=seconds_of(script) + (so_far.seconds if so_far else 0),
+            held_out=len(outcome.held),
+            before=outcome.before,
+            after=outcome.after,
+        )
+        prompt = self._prompt(outcome.values)
+        confidence = refit(backbone, outcome.snapshot, outcome.held, self.calibrations)
+        header = replace(
+            prompt.header, enrolment=enrolment, confidence=confidence or None, words=self._new_words(script)
+        )
+        return Tuned(
+            with_ngrams(replace(prompt, header=header), self._ngrams_of(script)),
+            list(takes),
+            outcome.strength,
+        )
+
+    def tune_for_phrases(self, takes: Sequence[Recording], on_progress: OnProgress) -> Tuned | None:
+        settings = replace(self._settings, steps=self._settings.phrase_steps, language_steps=0)
+        tuner = Tuner(self._target.backbone, self._target.recipe, settings, self._seed)
+        gains = tune_on_phrases(tuner, takes, Verifier(self.calibrations), _reporter(tuner, on_progress))
+        return Tuned(self._prompt(tuner.values()), takes) if gains else None
+
+    def _prompt(self, values: Values) -> Prompt:
+        tensors = {name: value.cpu().numpy() for name, value in values.items()}
+        return Prompt(PromptHeader(self.backbone, str(self._target.recipe), tuple(tensors)), tensors)
+
+    def _checked(
+        self, sentences: Sequence[Recording], read: Reading, left_out: list[LeftOut], on_progress: OnProgress
+    ) -> dict[Recording, Take]:
+        """Those whose label can be spelled, and is what the lips say."""
+        backbone, takes, problems = self._target.backbone, {}, []
+        for recording in sentences:
+            try:
+                check_text(recording.label, backbone, len(recording.lips))
+                takes[recording] = take_of(recording)
+            except LabelError as error:
+                problems.append(recording.label.left_out(error))
+        mismatches = find_mismatches(list(takes.values()), read, backbone)
+        for problem in problems + mismatches:
+            on_progress(Progress("checking labels", len(sentences), len(sentences), f"left out {problem}"))
+        if 3 * len(mismatches) > len(takes):  # the rest may be as wrong, only less plainly
+            raise EnrolmentError(
+                f"the labels of {len(mismatches)} of {len(takes)} clips do not match the lips, "
+                f"so nothing was written. Check the label file.{listed(mismatches)}"
+            )
+        left_out += problems + mismatches
+        names = {problem.file for problem in mismatches}
+        return {recording: take for recording, take in takes.items() if take.name not in names}
+
+    def _ngrams_of(self, script: Sequence[Take]) -> dict[str, int] | None:
+        if not self._takes_ngrams:
+            return None
+        backbone = self._target.backbone
+        return (
+            commonest(self._known + script_ngrams(script, backbone.grammar, backbone.text_tokenizer)) or None
+        )
+
+    def _new_words(self, script: Sequence[Take]) -> tuple[str, ...]:
+        known, earlier = self._target.backbone.config.words, self.earlier.header.words if self.earlier else ()
+        return (
+            ()
+            if known is None
+            else tuple(sorted({*earlier, *(word for take in script for word in take.words)} - {*known}))
+        )
+
+    def _no_help(self, outcome: Outcome, script: Sequence[Take]) -> EnrolmentError:
+        before, after, grammar = outcome.before.wer, outcome.after.wer, self._target.backbone.grammar
+        said = {word for take in script for word in take.words}
+        unheard = [word for word in grammar.words if word not in said] if grammar and not self.earlier else []
+        advice = "Record more sentences, as varied as you can, facing the camera in even light."
+        advice += f" Include these words: {' '.join(unheard[:50])}." if unheard else ""
+        return EnrolmentError(
+            f"enrolment did not help, so nothing was written. On {len(outcome.held)} held-out "
+            f"clips, {before.errors} of {before.total} words were wrong before and {after.errors} after. "
+            f"{advice if before.errors else 'These clips are read well as it is.'}"
+        )
+
+
+def _reporter(tuner: Tuner, on_progress: OnProgress) -> Callable[[int], None]:
+    return lambda step: on_progress(Progress("enrolling", step, tuner.steps))
