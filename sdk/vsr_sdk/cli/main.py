@@ -14,7 +14,8 @@ from vsr_runtime.errors import VsrError
 from vsr_sdk.cli.terminal import printable
 
 _SAME_NAME = (
-    "bench build calibrate crop demo doctor enroll export inspect live phrases read record study train"
+    "bench build calibrate crop demo doctor enroll export inspect live phrases prepare read "
+    "record study train"
 )
 _MODULES = {name: name for name in _SAME_NAME.split()} | {"eval": "evaluate", "import": "import_checkpoint"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

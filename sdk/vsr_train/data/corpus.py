@@ -10,6 +10,7 @@ from vsr_runtime.errors import LabelError
 from vsr_runtime.text.labels import (
     LABEL_FILES,
     VIDEO_SUFFIXES,
+    LabelledClip,
     LeftOut,
     label_from_align,
     labelled,
@@ -18,29 +19,49 @@ from vsr_runtime.text.labels import (
 from vsr_train.data.splits import Listing, Splits, split_corpus
 from vsr_train.data.word_times import add_word_times
 
+SPLITS_FILE, WORD_TIMES_FILE = "splits.csv", "word_times.csv"
+"""A corpus's own, which hold unless others are named."""
 _GRID_SPEAKER = re.compile(r"(s\d+)(?:[._-].*)?", re.IGNORECASE)
 _LRW_PARTS = {"train": "train", "val": "validation", "test": "test"}
 
 
 def list_corpus(folder: Path, labels: Path | None = None) -> Listing:
-    files = sorted(_files_under(folder))
-    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
-    on_top = [path for path in files if path.parent == folder]
-    plain = any(path.name.lower() in LABEL_FILES or path.suffix.lower() in VIDEO_SUFFIXES for path in on_top)
-    if labels is None and videos and not plain:
-        if aligns := [path for path in files if path.suffix.lower() == ".align"]:
-            return _grid(folder, videos, aligns)
-        if all(path.parent.name.lower() in _LRW_PARTS and path.parent.parent != folder for path in videos):
-            return _lrw(videos)
+    files = sorted(files_under(folder))
+    if labels is None and _only_in_subfolders(folder, files):
+        if listing := published_layout(folder, files):
+            return listing
         raise LabelError(
             f"{folder}: the videos lie in subfolders, but not as in GRID (s1/*.mpg, with .align files) "
-            "or LRW (WORD/train/*.mp4). Add a metadata.csv that names them."
+            "or LRW (WORD/train/*.mp4). Add a metadata.csv that names them, or run `vsr-sdk prepare`."
         )
     clips, left_out = read_labels(folder, labels)
     return Listing(clips=clips, left_out=left_out)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def published_layout(folder: Path, files: list[Path]) -> Listing | None:
+    """GRID or LRW, if the files lie as theirs do."""
+    if not _only_in_subfolders(folder, files):
+        return None
+    videos = list(filter(is_video, files))
+    if aligns := [path for path in files if path.suffix.lower() == ".align"]:
+        return _grid(folder, videos, aligns)
+    if all(path.parent.name.lower() in _LRW_PARTS and path.parent.parent != folder for path in videos):
+        return _lrw(videos)
+    return None
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _only_in_subfolders(folder: Path, files: list[Path]) -> bool:
+    on_top = (path for path in files if path.parent == folder)
+    return any(map(is_video, files)) and not any(
+        path.name.lower() in LABEL_FILES or is_video(path) for path in on_top
+    )
+
+
+def files_under(folder: Path) -> Iterator[Path]:
     """Links are followed, since large corpora are often put together from them, but each folder only once."""
     visited: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -90,6 +111,13 @@ class Corpus:
 
     def read(self) -> tuple[Splits, list[LeftOut]]:
         listing = list_corpus(self.folder, self.labels)
-        if self.word_times:
-            listing = replace(listing, clips=add_word_times(listing.clips, self.word_times))
-        return split_corpus(listing, self.splits), listing.left_out
+        listing = replace(listing, clips=with_word_times(listing.clips, self.folder, self.word_times))
+        own = self.folder / SPLITS_FILE
+        return split_corpus(listing, self.splits or (own if own.is_file() else None)), listing.left_out
+
+
+def with_word_times(clips: list[LabelledClip], folder: Path, table: Path | None) -> list[LabelledClip]:
+    if table is not None:
+        return add_word_times(clips, table)
+    own = folder / WORD_TIMES_FILE
+    return add_word_times(clips, own, strict=False) if own.is_file() else clips

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -58,21 +59,28 @@ def split_corpus(listing: Listing, splits: str | Path | None) -> Splits:
     return result
 
 
+def split_rows(table: Path) -> Iterator[Row]:
+    """Each with its split under the usual name."""
+    for row in read_table(table, _COLUMNS, optional=["file_name", "speaker"]):
+        if (split := _NAMES.get(row.cells["split"].casefold())) is None:
+            raise LabelError(
+                f"{table}, line {row.line}: {row.cells['split']!r} is no split. "
+                "Use train, validation, enroll or test."
+            )
+        yield Row(row.line, {**row.cells, "split": split})
+
+
 def _read_rows(table: Path, clips: list[LabelledClip]) -> tuple[dict[Path, Row], dict[str, str]]:
     """Any row that names nothing is an error: a misspelt test speaker would be trained on."""
     by_ending = _by_ending(clips)
     speakers = {clip.speaker.casefold() for clip in clips} - {""}
     own_rows: dict[Path, Row] = {}
     by_speaker: dict[str, str] = {}
-    for row in read_table(table, _COLUMNS, optional=["file_name", "speaker"]):
-        where, cells = f"{table}, line {row.line}", row.cells
-        if (split := _NAMES.get(cells["split"].casefold())) is None:
-            raise LabelError(
-                f"{where}: {cells['split']!r} is no split. Use train, validation, enroll or test."
-            )
+    for row in split_rows(table):
+        where, cells, split = f"{table}, line {row.line}", row.cells, row.cells["split"]
         if name := cells.get("file_name"):
             path = _clip_called(name, by_ending, where)
-            earlier = own_rows.setdefault(path, Row(row.line, {**cells, "split": split})).cells["split"]
+            earlier = own_rows.setdefault(path, row).cells["split"]
         elif (name := cells.get("speaker", "")).casefold() in speakers:
             earlier = by_speaker.setdefault(name.casefold(), split)
         else:

@@ -14,23 +14,28 @@ from vsr_runtime.text.table import Row, read_table
 _COLUMNS = {"file_name": FILE_COLUMN, "word": (), "start": (), "end": ()}
 
 
-def add_word_times(clips: list[LabelledClip], table: Path) -> list[LabelledClip]:
-    """Names are relative to the table, or bare. Rows for other clips are passed over."""
+def add_word_times(clips: list[LabelledClip], table: Path, strict: bool = True) -> list[LabelledClip]:
+    """Names are relative to the table, or bare. Rows for other clips are passed over.
+
+    Unless `strict`, so are those of a clip whose label has been corrected since.
+    """
     rows: dict[Path, list[Row]] = defaultdict(list)
     for row in read_table(table, _COLUMNS):
         rows[Path(row.cells["file_name"].replace("\\", "/"))].append(row)
     by_path = {(table.parent / name).resolve(): own for name, own in rows.items()}
     found = [by_path.get(clip.path.resolve()) or rows.get(Path(clip.path.name)) for clip in clips]
-    if not any(found):
+    if strict and not any(found):
         raise LabelError(f"{table}: no row names any of the clips. Write names relative to this file.")
-    return [_timed(clip, own, table) if own else clip for clip, own in zip(clips, found, strict=True)]
+    return [_timed(clip, own, table, strict) if own else clip for clip, own in zip(clips, found, strict=True)]
 
 
-def _timed(clip: LabelledClip, rows: list[Row], table: Path) -> LabelledClip:
+def _timed(clip: LabelledClip, rows: list[Row], table: Path, strict: bool) -> LabelledClip:
     rows = sorted(rows, key=lambda row: _seconds(row, "start", table))
     times = tuple((_seconds(row, "start", table), _seconds(row, "end", table)) for row in rows)
     where = f"{table}, line {rows[0].line}"
     if [spoken_words(row.cells["word"]) for row in rows] != [(word,) for word in clip.words]:
+        if not strict:
+            return clip
         raise LabelError(f"{where}: the words of {clip.path.name} are not those of its label, {clip.text!r}.")
     if any(end <= start for start, end in times) or any(b[1] <= a[1] for a, b in pairwise(times)):
         raise LabelError(

@@ -45,6 +45,7 @@ def speakers_held_out_of(corpus: Corpus) -> list[Speaker]:
             speakers.append(Speaker(name=name, enroll=enroll, test=test, left_out=[]))
     if not speakers:
         raise LabelError(
-            f"{corpus.folder}: there is no named test speaker. Give --splits, or --speaker folders."
+            f"{corpus.folder}: there is no named test speaker. Give --splits or --speaker folders, "
+            "or run `vsr-sdk prepare` with --held-out."
         )
     return speakers

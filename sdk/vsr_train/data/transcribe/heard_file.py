@@ -31,6 +31,10 @@ class HeardRow:
     doubt: str
 
 
+def source_of(model: str) -> str:
+    return f"model-labelled by {model}"
+
+
 def next_file(folder: Path) -> Path:
     """A new one each time, so that no correction is ever overwritten."""
     names = ("transcribed.csv" if number == 1 else f"transcribed-{number}.csv" for number in count(1))
@@ -40,14 +44,14 @@ def next_file(folder: Path) -> Path:
 
 def write_heard(path: Path, rows: Sequence[tuple[Path, Span, Heard]], model: str) -> None:
     buffer = io.StringIO()
-    decoder_config = csv.writer(buffer)
-    decoder_config.writerow(_HEADER)
+    writer = csv.writer(buffer)
+    writer.writerow(_HEADER)
     for video, span, heard in rows:
         # A spreadsheet would run a cell that starts with a sign as a formula.
         name = video.name if video.name[0].isalnum() else f"./{video.name}"
         text = re.sub(r"^[\W_]+", "", heard.text)
-        facts = (f"{heard.confidence:.2f}", heard.doubt, f"model-labelled by {model}", video.stat().st_size)
-        decoder_config.writerow([name, *span, "" if heard.doubt else text, text, *facts])
+        facts = (f"{heard.confidence:.2f}", heard.doubt, source_of(model), video.stat().st_size)
+        writer.writerow([name, *span, "" if heard.doubt else text, text, *facts])
     write_file(path, buffer.getvalue().encode("utf-8-sig", "surrogateescape"), force=False)
 
 

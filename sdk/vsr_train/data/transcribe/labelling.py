@@ -10,7 +10,7 @@ from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut, labelled, pair_labels
 from vsr_train.data.transcribe.heard_file import next_file, read_heard, write_heard
-from vsr_train.data.transcribe.sound import RATE, read_sound, split_at_pauses
+from vsr_train.data.transcribe.sound import RATE, between, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Whisper
 
 _STAGE = "transcribing"
@@ -61,7 +61,7 @@ def _listen(
             left_out.append(LeftOut.because(video, error))
             continue
         seconds -= len(sound) / RATE
-        stretches += [(video, span, sound[round(span[0] * RATE) : round(span[1] * RATE)]) for span in spans]
+        stretches += [(video, span, between(sound, span)) for span in spans]
     if not stretches:
         return left_out
     check_file_target(out, force=False)

@@ -8,11 +8,12 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import VideoError
-from vsr_runtime.vision.video import first_moment, open_media, video_stream
+from vsr_runtime.vision.video import Span, first_moment, open_media, video_stream
 
 RATE = 16_000
-_STEP_SECONDS = 0.02
-_STEP = round(RATE * _STEP_SECONDS)
+STEP_SECONDS = 0.02
+"""Also the step of Whisper's encoder."""
+_STEP = round(RATE * STEP_SECONDS)
 _PAUSE, _MARGIN, _SHORTEST, _LONGEST = 0.5, 0.5, 0.15, 12.0
 _SILENCE_DB, _LEAST_CONTRAST_DB, _RANGE_DB = -65.0, 10.0, 30.0
 _DRIFT_SECONDS = 0.06
@@ -43,20 +44,36 @@ def read_sound(path: Path, max_seconds: float) -> Floats:
     return np.nan_to_num(np.concatenate(pieces))
 
 
+def has_sound(path: Path) -> bool:
+    with open_media(path) as container:
+        return bool(container.streams.audio)
+
+
+def between(sound: Floats, span: Span) -> Floats:
+    return sound[round(span[0] * RATE) : round(span[1] * RATE)]
+
+
+def loudness_of(sound: Floats) -> Floats:
+    """In decibels, for each step."""
+    steps = sound[: len(sound) // _STEP * _STEP].reshape(-1, _STEP)
+    return np.asarray(10 * np.log10(steps.var(axis=1) + 1e-12))
+
+
+def is_loud(loudness: Floats) -> np.ndarray:
+    floor, peak = np.percentile(loudness, [5, 98]) if len(loudness) else (0, 0)
+    return np.asarray(loudness > max(floor + _LEAST_CONTRAST_DB, peak - _RANGE_DB, _SILENCE_DB))
+
+
 def split_at_pauses(sound: Floats) -> list[tuple[float, float]]:
     """The start and end of each stretch of speech, in seconds, with some of the silence around it."""
-    steps = sound[: len(sound) // _STEP * _STEP].reshape(-1, _STEP)
-    if not len(steps):
-        return []
-    loudness = 10 * np.log10(steps.var(axis=1) + 1e-12)
-    floor, peak = np.percentile(loudness, [5, 98])
-    loud = np.flatnonzero(loudness > max(floor + _LEAST_CONTRAST_DB, peak - _RANGE_DB, _SILENCE_DB))
-    runs = np.split(loud, np.flatnonzero(np.diff(loud) * _STEP_SECONDS > _PAUSE) + 1)
-    spoken = [run for run in runs if len(run) * _STEP_SECONDS >= _SHORTEST]
+    loudness = loudness_of(sound)
+    loud = np.flatnonzero(is_loud(loudness))
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) * STEP_SECONDS > _PAUSE) + 1)
+    spoken = [run for run in runs if len(run) * STEP_SECONDS >= _SHORTEST]
     speech = [part for run in spoken for part in _short_enough(int(run[0]), int(run[-1]) + 1, loudness)]
     if not speech:
         return []
-    starts, ends = np.array(speech).T * _STEP_SECONDS
+    starts, ends = np.array(speech).T * STEP_SECONDS
     halfway = (ends[:-1] + starts[1:]) / 2
     starts = np.maximum(starts - _MARGIN, [0, *halfway])
     ends = np.minimum(ends + _MARGIN, [*halfway, len(sound) / RATE])
@@ -65,7 +82,7 @@ def split_at_pauses(sound: Floats) -> list[tuple[float, float]]:
 
 def _short_enough(start: int, end: int, loudness: Floats) -> Iterator[tuple[int, int]]:
     """Unbroken speech is cut where it is quietest."""
-    longest = round(_LONGEST / _STEP_SECONDS)
+    longest = round(_LONGEST / STEP_SECONDS)
     while end - start > longest:
         first, last = start + longest // 3, min(start + longest, end - longest // 3)
         cut = first + 3 + int(np.convolve(loudness[first:last], np.ones(7), "valid").argmin())

@@ -3,7 +3,8 @@
 import math
 import re
 import zlib
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from vsr_runtime.inference.kv_cache import TextModel
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.llm_tokenizer import LlmTokenizer
 from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.vision.video import Span
 from vsr_train.backbones.hub import quiet_transformers, snapshot
-from vsr_train.data.transcribe.sound import RATE
+from vsr_train.data.transcribe.sound import RATE, is_loud, loudness_of
+from vsr_train.data.transcribe.word_alignment import word_spans
 from vsr_train.hardware import Hardware
 from vsr_train.networks.llm_decoder import cache_of, cached
 
@@ -43,6 +46,8 @@ class Heard:
     confidence: float
     doubt: str = ""
     """Why the text should not be used as it is."""
+    word_times: tuple[Span, ...] | None = None
+    """For each of the text's spoken words, in seconds from the start of the sound."""
 
 
 class Whisper:
@@ -81,7 +86,51 @@ class Whisper:
     def hear(self, sound: Floats) -> Heard:
         features = self._features(sound, sampling_rate=RATE, return_tensors="pt").input_features
         encoded = self._network.model.encoder(features.to(self._device)).last_hidden_state
-        longest = 4 + math.ceil(len(sound) / RATE * _TOKENS_PER_SECOND)
+        heard = self._text_in(encoded, len(sound) / RATE)
+        if not (words := spoken_words(heard.text)):
+            return heard
+        loud, spelled = (
+            is_loud(loudness_of(sound)),
+            [self._tokenizer.encode_after_word(f" {w}") for w in words],
+        )
+        tokens = [token for word in spelled for token in word]
+        if len(self._start) + len(tokens) > self._network.config.max_target_positions:
+            return heard
+        attention = self._attention(encoded, tokens, len(loud))
+        return replace(heard, word_times=word_spans(attention, list(map(len, spelled)), loud))
+
+    def _attention(self, encoded: torch.Tensor, tokens: list[int], steps: int) -> Floats:
+        """(heads, tokens + 1, steps), of the heads that follow the speech, as each token is foretold."""
+        config, decoder = self._network.config, self._network.model.decoder
+        heads, layers = config.decoder_attention_heads, config.decoder_layers
+        # Fine-tuned copies often lack the list, and those heads lie in the later layers.
+        chosen = getattr(self._network.generation_config, "alignment_heads", None) or [
+            (layer, head) for layer in range(layers // 2, layers) for head in range(heads)
+        ]
+        made: dict[Any, torch.Tensor] = {}
+
+        def keep(projection: Any, _: Any, output: torch.Tensor) -> None:
+            made[projection] = output[0].unflatten(1, (heads, -1))
+
+        # Fused attention gives no weights, so they are made again from its queries and keys.
+        with ExitStack() as hooks:
+            for layer in decoder.layers:
+                for projection in (layer.encoder_attn.q_proj, layer.encoder_attn.k_proj):
+                    hooks.enter_context(projection.register_forward_hook(keep))
+            text = torch.tensor([[*self._start, *tokens]], device=self._device)
+            decoder(input_ids=text, encoder_hidden_states=encoded[:, : max(steps, 1)])
+        scores = []
+        for layer, head in chosen:
+            attention = decoder.layers[layer].encoder_attn
+            queries, keys = (
+                made[attention.q_proj][len(self._start) - 1 :, head],
+                made[attention.k_proj][:, head],
+            )
+            scores.append(queries @ keys.T / math.sqrt(keys.shape[1]))
+        return torch.stack(scores).softmax(dim=-1).cpu().numpy()
+
+    def _text_in(self, encoded: torch.Tensor, seconds: float) -> Heard:
+        longest = 4 + math.ceil(seconds * _TOKENS_PER_SECOND)
         free = joint_search(self._text_model(encoded, []), None, SearchSpace(self._tokenizer), 1, longest)
         heard = self._judged(free[0]) if free else Heard("", 0.0, "Whisper's text does not end")
         if self._graph is None or not heard.text:

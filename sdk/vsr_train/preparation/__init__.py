@@ -1,0 +1,1 @@
+"""From raw recordings to a corpus with texts, speakers and splits."""

@@ -1,0 +1,113 @@
+"""Groups face embeddings into people by average linkage, without comparing all pairs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats
+
+THRESHOLD = 0.42
+"""In a trial of dlib's network, one person's faces lay up to 0.44 apart, and two people's from 0.39."""
+_NEIGHBOURS = 4
+_SEARCHED_WHOLE = 2000
+_CELLS_SEARCHED, _SAMPLES_PER_CELL = 6, 20
+_QUERIES_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Two groups' distance is the root mean square over their pairs, which these moments give exactly."""
+
+    counts: np.ndarray
+    centres: Floats
+    variances: Floats
+
+    @classmethod
+    def of(cls, embeddings: Floats, labels: np.ndarray) -> "Groups":
+        """`labels` runs from zero, with none left out."""
+        counts = np.bincount(labels)
+        centres = np.empty((len(counts), embeddings.shape[1]), np.float32)
+        for axis in range(embeddings.shape[1]):
+            centres[:, axis] = np.bincount(labels, embeddings[:, axis]) / counts
+        squares = np.bincount(labels, np.einsum("nd,nd->n", embeddings, embeddings)) / counts
+        return cls(counts, centres, (squares - np.einsum("nd,nd->n", centres, centres)).clip(min=0))
+
+    def distance(self, one: int, other: int) -> float:
+        apart = self.centres[one] - self.centres[other]
+        return math.sqrt(apart @ apart + self.variances[one] + self.variances[other])
+
+    def absorb(self, one: int, other: int) -> None:
+        self.counts[one] += self.counts[other]
+        share, apart = self.counts[other] / self.counts[one], self.centres[other] - self.centres[one]
+        self.centres[one] += share * apart
+        kept = (1 - share) * (self.variances[one] + share * (apart @ apart))
+        self.variances[one] = kept + share * self.variances[other]
+
+
+def cluster(embeddings: Floats, known: np.ndarray, threshold: float) -> np.ndarray:
+    """A person's number for each row.
+
+    `known` numbers the rows whose person is known, from zero, and is -1 for the rest. Those people keep
+    their numbers and never merge. Each round joins groups to their nearest, so that the many near-identical
+    clips of one sitting become one group, which can then see past them to the person's other sittings.
+    """
+    people, labels = int(known.max(initial=-1)) + 1, known.copy()
+    labels[known < 0] = people + np.arange((known < 0).sum())
+    while len(labels):
+        groups = Groups.of(embeddings, labels)
+        roots = _merged(groups, people, threshold)
+        kept, renumbered = np.unique(roots, return_inverse=True)
+        if len(kept) == len(roots):
+            break
+        labels = renumbered[labels]
+    return labels
+
+
+def _merged(groups: Groups, people: int, threshold: float) -> list[int]:
+    parents = list(range(len(groups.counts)))
+
+    def root(group: int) -> int:
+        while parents[group] != group:
+            parents[group] = parents[parents[group]]
+            group = parents[group]
+        return group
+
+    for source, target, _ in near_pairs(groups, groups, threshold, first=people):
+        one, other = sorted((root(source), root(target)))
+        # Either may have grown since the search.
+        if one != other and other >= people and groups.distance(one, other) <= threshold:
+            groups.absorb(one, other)
+            parents[other] = one
+    return [root(group) for group in range(len(parents))]
+
+
+def near_pairs(
+    queries: Groups, targets: Groups, threshold: float, first: int = 0
+) -> Iterator[tuple[int, int, float]]:
+    """Each query from `first` on with its few nearest targets within the threshold, nearest pairs first."""
+    import faiss
+
+    if first >= len(queries.counts) or not len(targets.counts):
+        return
+    # With its spread as one more coordinate, a target is nearest where its average linkage is.
+    points = np.column_stack([targets.centres, np.sqrt(targets.variances).astype(np.float32)])
+    index = cells = faiss.IndexFlatL2(points.shape[1])
+    if len(points) > _SEARCHED_WHOLE:
+        index = faiss.IndexIVFFlat(cells, points.shape[1], 4 * math.isqrt(len(points)))
+        index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, _SAMPLES_PER_CELL
+        index.cp.niter, index.nprobe = 4, _CELLS_SEARCHED
+        index.train(points)
+    index.add(points)
+    del points
+    found = []
+    for start in range(first, len(queries.counts), _QUERIES_AT_ONCE):
+        part = slice(start, start + _QUERIES_AT_ONCE)
+        squares, nearest = index.search(np.pad(queries.centres[part], ((0, 0), (0, 1))), _NEIGHBOURS)
+        squares += queries.variances[part, None]
+        rows, columns = np.nonzero((squares <= threshold**2) & (nearest >= 0))
+        found.append((start + rows, nearest[rows, columns], np.sqrt(squares[rows, columns].clip(min=0))))
+    sources, nearest, distances = map(np.concatenate, zip(*found, strict=True))
+    for pair in np.argsort(distances, kind="stable"):
+        yield int(sources[pair]), int(nearest[pair]), float(distances[pair])

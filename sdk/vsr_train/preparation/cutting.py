@@ -1,0 +1,159 @@
+"""One recording's way into the corpus. Workers look and write, and the process that holds Whisper listens."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vsr_runtime.arrays import Floats
+from vsr_runtime.errors import NoFaceError, UnreadableMouthError, VideoError
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.digest import sha256_of
+from vsr_runtime.limits import FPS, MAX_VIDEO_SECONDS
+from vsr_runtime.text.labels import LabelledClip
+from vsr_runtime.vision.frames import FrameOptions
+from vsr_runtime.vision.lip_clip import CropSpec
+from vsr_runtime.vision.mouth_check import CROPPED_ADVICE
+from vsr_runtime.vision.video import Span
+from vsr_train.data.footage import read_footage
+from vsr_train.data.transcribe.sound import between, has_sound, read_sound, split_at_pauses
+from vsr_train.preparation.clip_files import encoded_segments
+from vsr_train.preparation.records import ClipRecord, Record, Records
+from vsr_train.preparation.segments import (
+    LONGEST_SECONDS,
+    Segment,
+    Utterance,
+    between_pauses,
+    between_rests,
+    lips_move_during,
+    segments_of,
+)
+from vsr_train.preparation.shots import FaceTrack, face_tracks
+
+if TYPE_CHECKING:  # workers load no torch
+    from vsr_train.data.transcribe.whisper import Heard
+
+GIVEN, NO_TEXT = "given", "no text"
+_UNUSABLE = (NoFaceError, UnreadableMouthError, VideoError)
+_NEEDS_FACES = "Video that is already cropped to the mouth goes straight to `vsr-sdk train --cropped`."
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A recording, and what is known of it so far."""
+
+    key: str
+    recording: LabelledClip
+    name: str
+    """Its path under the user's folder."""
+    whole: float = 0.0
+    """Its seconds, if it is a clip as it is."""
+    tracks: list[FaceTrack] = field(default_factory=list)
+    speech: list[Span] = field(default_factory=list)
+    utterances: list[Utterance] = field(default_factory=list)
+    source: str = GIVEN
+    problem: str = ""
+
+
+def look(cut: Cut) -> Cut:
+    clip, times = cut.recording, cut.recording.word_times
+    try:
+        if clip.words and not (times and times[-1][1] > LONGEST_SECONDS):
+            footage = read_footage(clip.path, CropSpec(), FrameOptions())
+            return replace(cut, whole=footage.start + len(footage) / FPS)
+        cut = replace(cut, tracks=face_tracks(clip.path))
+        if times:
+            return replace(cut, utterances=list(between_pauses(clip.text, times)))
+        sound = _sound_of(clip.path)
+        if sound is not None and (speech := split_at_pauses(sound)):
+            return replace(cut, speech=speech)
+        return replace(cut, utterances=list(between_rests(cut.tracks, "there is no speech to hear")))
+    except _UNUSABLE as error:
+        return _failed(cut, error)
+
+
+def listen(cut: Cut, hear: Callable[[Floats], "Heard"], source: str) -> Cut:
+    """Whisper hears whole stretches between pauses, even where a shot changes within one."""
+    if not cut.speech:
+        return cut
+    try:
+        sound, utterances = read_sound(cut.recording.path, MAX_VIDEO_SECONDS), []
+    except VideoError as error:
+        return _failed(cut, error)
+    for span in cut.speech:
+        if not lips_move_during(span, cut.tracks):
+            utterances.append(Utterance(span))
+            continue
+        heard = hear(between(sound, span))
+        times = heard.word_times and _shifted(heard.word_times, span[0])
+        utterances.append(Utterance(span, heard.text, times, heard.doubt))
+    return replace(cut, utterances=utterances, source=source)
+
+
+def write(cut: Cut, corpus: Path) -> Record:
+    clip, record = cut.recording, Record(recording=cut.name, label=cut.recording.text)
+    # A new label makes new clips, which no correction of the old ones may reach.
+    stem = f"clips/{cut.key[:2]}/{sha256_of((cut.key + clip.text).encode())[:16]}"
+    clips, left_out = [], [cut.problem] if cut.problem else []
+    if cut.whole:
+        name = stem + clip.path.suffix.lower()
+        write_file(corpus / name, clip.path)
+        said = {"text": clip.text, "speaker": clip.speaker, "word_times": clip.word_times}
+        clips.append(
+            ClipRecord.model_validate({"name": name, "start": 0, "end": cut.whole, "source": GIVEN, **said})
+        )
+    elif not cut.problem:
+        try:
+            segments = list(_segments(cut, left_out))
+            files = encoded_segments(clip.path, segments, _sound_of(clip.path) if segments else None)
+            for segment, data in zip(segments, files, strict=True):
+                clips.append(_record_of(segment, f"{stem}-{len(clips) + 1:04}.mp4", cut))
+                write_file(corpus / clips[-1].name, data)
+        except VideoError as error:
+            left_out.append(str(error))
+    if not clips and not left_out:
+        left_out.append("the mouth does not move.")
+    record = record.model_copy(update={"clips": clips, "left_out": left_out})
+    Records(corpus).keep(cut.key, record)
+    return record
+
+
+def _segments(cut: Cut, left_out: list[str]) -> Iterator[Segment]:
+    reached = 0
+    for utterance in cut.utterances:
+        segments = list(segments_of(utterance, cut.tracks))
+        if not segments:
+            start, end = utterance.span
+            left_out.append(f"from {start:.1f} s to {end:.1f} s, no readable face says the speech.")
+        for segment in segments:
+            if segment.end > reached:  # given word times may overlap
+                yield replace(segment, first=max(segment.first, reached))
+                reached = segment.end
+
+
+def _record_of(segment: Segment, name: str, cut: Cut) -> ClipRecord:
+    said, start, source = segment.said, segment.first / FPS, cut.source
+    if said.doubt:
+        source = f"{NO_TEXT}: {said.doubt}" + (f' ({source}: "{said.text}")' if said.text else "")
+    return ClipRecord(
+        name=name,
+        start=start,
+        end=segment.end / FPS,
+        text="" if said.doubt else said.text,
+        source=source,
+        speaker=cut.recording.speaker,
+        word_times=said.word_times and _shifted(said.word_times, -start),
+    )
+
+
+def _shifted(times: tuple[Span, ...], seconds: float) -> tuple[Span, ...]:
+    return tuple((round(max(start + seconds, 0), 3), round(end + seconds, 3)) for start, end in times)
+
+
+def _sound_of(video: Path) -> Floats | None:
+    return read_sound(video, MAX_VIDEO_SECONDS) if has_sound(video) else None
+
+
+def _failed(cut: Cut, error: Exception) -> Cut:
+    reason = str(error).removeprefix(f"{cut.recording.path}: ")
+    return replace(cut, problem=reason.replace(CROPPED_ADVICE, _NEEDS_FACES))

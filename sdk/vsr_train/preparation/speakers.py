@@ -1,0 +1,80 @@
+"""Who is who. A clip that has a speaker keeps them, and the others join a known speaker or a new one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from vsr_runtime.arrays import Floats
+from vsr_train.preparation.clustering import Groups, cluster, near_pairs
+
+Item = TypeVar("Item")
+_CLIPS_PER_KNOWN_SPEAKER = 12
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """A clip whose face is to be looked at."""
+
+    key: str
+    path: Path
+    speaker: str
+
+
+@dataclass(frozen=True)
+class People:
+    names: list[str]
+    faces: Groups
+    of_clip: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SharedSpeaker:
+    speaker: str
+    corpus: Path
+    known_there_as: str
+    distance: float
+
+
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    return [
+        items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    ]
+
+
+def worth_embedding(clips: Sequence[Appearance]) -> list[Appearance]:
+    """Every clip without a speaker, and enough of each known speaker's to know them again."""
+    by_speaker = defaultdict(list)
+    for clip in clips:
+        by_speaker[clip.speaker].append(clip)
+    return [
+        clip
+        for name, own in by_speaker.items()
+        for clip in (spread(own, _CLIPS_PER_KNOWN_SPEAKER) if name else own)
+    ]
+
+
+def identify(
+    clips: Sequence[Appearance], embeddings: Floats, threshold: float, by_clip: bool = False
+) -> People:
+    """New speakers get the next free numbers, or with `by_clip` the name of their first clip."""
+    taken, seen = {clip.speaker.casefold() for clip in clips}, ~np.isnan(embeddings[:, 0])
+    clips, embeddings = [clip for clip, shows in zip(clips, seen, strict=True) if shows], embeddings[seen]
+    known = {name: index for index, name in enumerate(sorted({clip.speaker for clip in clips} - {""}))}
+    labels = cluster(embeddings, np.array([known.get(clip.speaker, -1) for clip in clips], int), threshold)
+    names = dict(enumerate(known))
+    fresh = (name for number in count(1) if (name := f"speaker{number:04}") not in taken)
+    for clip, label in zip(clips, labels.tolist(), strict=True):
+        if label not in names:
+            names[label] = str(clip.path) if by_clip else next(fresh)
+    of_clip = {clip.key: names[label] for clip, label in zip(clips, labels.tolist(), strict=True)}
+    return People([names[label] for label in range(len(names))], Groups.of(embeddings, labels), of_clip)
+
+
+def shared_speakers(ours: People, theirs: People, corpus: Path, threshold: float) -> list[SharedSpeaker]:
+    pairs = near_pairs(ours.faces, theirs.faces, threshold)
+    return [SharedSpeaker(ours.names[one], corpus, theirs.names[other], apart) for one, other, apart in pairs]
