@@ -1,66 +1,111 @@
-"""The folder that takes are saved in, as they come. What is already there is never lost."""
+"""The takes on disk, which is the only record of them. No clip is ever overwritten or erased."""
 
-import csv
-import io
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from vsr_runtime.errors import LabelError
+from vsr_runtime.errors import LabelError, OutputError
 from vsr_runtime.formats.atomic import check_file_target, write_file
-from vsr_runtime.text.labels import LABEL_FILES, pair_labels
-from vsr_runtime.text.normalisation import spoken_words
-from vsr_runtime.text.text_file import read_text
+from vsr_runtime.text.labels import VIDEO_SUFFIXES, pair_labels
+from vsr_sdk.recording.label_table import LabelTable
 
 _OURS = re.compile(r"take-\d+\.(webm|mp4)")
-_HEADER = "file_name,text"
+
+
+@dataclass(frozen=True)
+class Take:
+    name: str
+    """Its path within the folder."""
+    path: Path
+    text: str | None
+    """Empty for talk, and None if it has no label."""
+    version: tuple[int, int]
+    """Tells a file from another that had its name."""
 
 
 class ClipFolder:
-    def __init__(self, path: Path, script: Sequence[str]) -> None:
-        self.path, self.script = path, script
+    """Talk and removed takes lie in subfolders, where `vsr-sdk enroll --video` does not look."""
+
+    def __init__(self, path: Path) -> None:
         check_file_target(path / ".writable", force=True)
-        clips = pair_labels(path, None)[0] if path.exists() else []
-        recorded: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for clip in reversed(clips):
-            if _OURS.fullmatch(clip.path.name):
-                recorded[clip.words].append(clip.path)
-        self.takes = [own.pop() if (own := recorded[spoken_words(text)]) else None for text in script]
-        """For each sentence, its clip."""
-        self.others = len(clips) - sum(take is not None for take in self.takes)
+        self.path, self.talk, self._removed = path, path / "talk", path / "removed"
 
-    def save(self, index: int, video: bytes) -> None:
-        """A retake replaces the sentence's clip."""
-        if (earlier := self.takes[index]) is not None:
-            write_file(earlier, video)
-            return
-        take = self.free_name("take-{:03}", ".mp4" if video[4:8] == b"ftyp" else ".webm")
-        write_file(take, video, force=False)
-        self._label(take, self.script[index])
-        self.takes[index] = take
+    def takes(self) -> list[Take]:
+        """It also drops the rows of takes that have been deleted on disk."""
+        if not self.path.exists():
+            return []
+        clips, problems, unlabelled = pair_labels(self.path, None)
+        table = LabelTable(self.path)
+        table.write({name: None for name in table.names if _OURS.fullmatch(name) and not self._has(name)})
+        mislabelled = (Path(problem.file) for problem in problems)
+        texts: dict[Path, str | None] = {clip.path: clip.text for clip in clips}
+        texts |= dict.fromkeys([*unlabelled, *(one for one in mislabelled if one.parent == self.path)])
+        texts |= dict.fromkeys(self.talk.glob("[!.]*"), "")
+        videos = sorted(path for path in texts if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file())
+        return [self._take(path, texts[path]) for path in videos]
 
-    def free_name(self, pattern: str, suffix: str) -> Path:
-        """One that no file and no label has."""
-        stems = {path.stem.lower() for path in self._files()}
-        labels = "".join(read_text(path, LabelError) for path in self._label_files()).lower()
-        names = (pattern.format(number) for number in count(1))
-        return self.path / (next(name for name in names if name not in stems and name not in labels) + suffix)
+    def take(self, name: str) -> Take:
+        for take in self.takes():
+            if take.name == name:
+                return take
+        raise LabelError(f"{name} is no longer in {self.path}. Choose another take.")
 
-    def _label(self, take: Path, text: str) -> None:
-        table = next(iter(self._label_files()), self.path / LABEL_FILES[0])
-        rows = read_text(table, LabelError) if table.exists() else _HEADER
-        if rows.partition("\n")[0] != _HEADER:  # the user's own layout, which stays as it is
-            write_file(take.with_suffix(".txt"), text.encode(), force=False)
-            return
-        row = io.StringIO()
-        # A spreadsheet would run a cell that starts with a sign as a formula.
-        csv.writer(row, lineterminator="\n").writerow([take.name, " " * (text[0] in "=+-@") + text])
-        write_file(table, f"{rows.rstrip()}\n{row.getvalue()}".encode())
+    def add(self, text: str, video: Path) -> Take:
+        table = LabelTable(self.path)
+        used = {path.stem.lower() for one in (self.path, self.talk, self._removed) for path in one.glob("*")}
+        stems = (f"take-{number:03}" for number in count(1))
+        stem = next(stem for stem in stems if stem not in used and not table.mentions(stem))
+        path = (self.path if text else self.talk) / f"{stem}{video.suffix}"
+        write_file(path, video, force=False)
+        table.write({path.name: text} if text else {})
+        return self._take(path, text)
 
-    def _files(self) -> list[Path]:
-        return list(self.path.iterdir()) if self.path.exists() else []
+    def relabel(self, texts: Mapping[Take, str | None]) -> None:
+        table = LabelTable(self.path)
+        for take in texts:
+            if not table.can_edit(take.name):
+                raise LabelError(f"{take.name} is labelled in your own label file. Change its text there.")
+        table.write({take.name: text for take, text in texts.items()})
 
-    def _label_files(self) -> list[Path]:
-        return [path for path in self._files() if path.name.lower() in LABEL_FILES]
+    def remove(self, take: Take) -> Path:
+        """Where it now lies, with its text beside it."""
+        stems = (take.path.stem + (f"-{number}" if number else "") for number in count())
+        used = {path.stem for path in self._removed.glob("*")}
+        kept = self._removed / (next(stem for stem in stems if stem not in used) + take.path.suffix)
+        if take.text:
+            write_file(kept.with_suffix(".txt"), take.text.encode())
+        with _moving(take.path):
+            self._removed.mkdir(exist_ok=True)
+            take.path.rename(kept)
+            take.path.with_suffix(".txt").unlink(missing_ok=True)
+        if take.name in (table := LabelTable(self.path)).names:
+            table.write({take.name: None})
+        return kept
+
+    def restore(self, take: Take, kept: Path) -> None:
+        if take.path.exists():
+            raise OutputError(f"{take.path}: another clip has taken this name. The old one is {kept}.")
+        with _moving(kept):
+            take.path.parent.mkdir(exist_ok=True)
+            kept.rename(take.path)
+            kept.with_suffix(".txt").unlink(missing_ok=True)
+        if take.text and (table := LabelTable(self.path)).can_edit(take.name):
+            table.write({take.name: take.text})
+
+    def _has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def _take(self, path: Path, text: str | None) -> Take:
+        stat = path.stat()
+        return Take(path.relative_to(self.path).as_posix(), path, text, (stat.st_size, stat.st_mtime_ns))
+
+
+@contextmanager
+def _moving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"{path}: cannot move it ({error.strerror}). Check the folder.") from error

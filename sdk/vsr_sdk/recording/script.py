@@ -1,61 +1,100 @@
-"""The sentences that a user is asked to say."""
+"""What the user is asked to say: their own phrases, the engine's sentences, and some talk."""
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle, islice
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import numpy as np
+from vsr_runtime.errors import LabelError
+from vsr_runtime.limits import MAX_PHRASE_CHARACTERS, MAX_PHRASES, MAX_TAKES
+from vsr_runtime.text.normalisation import phrase_key, spoken_words
+from vsr_sdk.recording.clip_folder import Take
 
-from vsr_runtime.decoding.token_graph import TokenGraph
-from vsr_runtime.errors import GrammarError
-from vsr_runtime.formats.manifest import Manifest
-from vsr_runtime.limits import MAX_TAKES, MIN_TAKES
-from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.normalisation import spoken_words
-from vsr_runtime.text.tokenizer import Tokenizer
-
-_EVERYDAY = Path(__file__).with_name("everyday.txt")
+TALK = ""
+"""In place of a text: ordinary talk, which is no command."""
 
 
-def script_for(manifest: Manifest, tokenizer: Tokenizer, sentences: int) -> list[str]:
-    if manifest.grammar is not None:
-        return covering(Grammar(manifest.grammar), sentences)
-    if manifest.output == "class":
-        texts = [tokenizer.spell([token]) for token in range(len(tokenizer))]
-    else:
-        texts = _EVERYDAY.read_text(encoding="utf-8").splitlines()
-    return list(islice(cycle(texts), sentences))
+@dataclass(frozen=True)
+class Choices:
+    """The part of a script that the user edits, and the folder keeps."""
+
+    phrases: tuple[str, ...] = ()
+    with_sentences: bool = True
+    own_sentences: tuple[str, ...] = ()
+    """Those of clips that the folder already held."""
+    from_file: tuple[str, ...] = ()
+    """The phrase file as last seen, which tells its edits from the page's."""
+
+    def following(self, file: Sequence[str]) -> "Choices":
+        """With what has changed in the phrase file since it was last seen."""
+        texts = tuple(map(checked_phrase, file))
+        kept = [text for text in self.phrases if text in texts or text not in self.from_file]
+        phrases = _distinct([*kept, *(text for text in texts if text not in self.from_file)])
+        return replace(self, phrases=phrases, from_file=texts)
+
+    def with_phrase(self, text: str, in_place_of: str | None = None) -> "Choices":
+        text = checked_phrase(text)
+        for other in self.phrases:
+            if other != in_place_of and phrase_key(other) == phrase_key(text):
+                raise LabelError(f"{other!r} is already a phrase. Choose other words.")
+        if in_place_of is None:
+            return replace(self, phrases=(*self.phrases, text))
+        return replace(self, phrases=tuple(text if old == in_place_of else old for old in self.phrases))
 
 
-def script_of(phrases: Sequence[str], tokenizer: Tokenizer, takes: int) -> list[str]:
-    """In rounds, so that a phrase's takes differ as they will in use."""
-    TokenGraph(Grammar(phrases=phrases), tokenizer)
-    distinct: dict[tuple[str, ...], str] = {}
-    for phrase in phrases:
-        distinct.setdefault(spoken_words(phrase), " ".join(phrase.split()))
-    script = list(distinct.values()) * max(takes, -(-MIN_TAKES // len(distinct)))
-    if len(script) > MAX_TAKES:
-        raise GrammarError(
-            f"that makes {len(script)} clips, and the limit is {MAX_TAKES}. Use fewer phrases."
-        )
-    return script
+@dataclass(frozen=True)
+class Line:
+    text: str
+    kind: Literal["sentence", "phrase", "talk"]
+    wanted: int
+    takes: tuple[Take, ...]
 
 
-def covering(grammar: Grammar, count: int) -> list[str]:
-    """At each choice it takes a turn that it has taken least. A longer script starts with the shorter."""
-    rng = np.random.default_rng(0)
-    script: list[str] = []
-    taken: Counter[tuple[int, int]] = Counter()
-    while len(script) < count:
-        state, words = grammar.START, []
-        while state != grammar.END:
-            turns = [*grammar.arcs[state], *(("", to) for to in grammar.skips[state])]
-            turn = int(
-                np.argmin([taken[state, index] for index in range(len(turns))] + rng.random(len(turns)))
-            )
-            taken[state, turn] += 1
-            word, state = turns[turn]
-            words += [word] if word else []
-        script += [" ".join(words)] if words else []
-    return script
+@dataclass(frozen=True)
+class Script:
+    sentences: Sequence[str]
+    takes_per_phrase: int
+    choices: Choices
+
+    def __post_init__(self) -> None:
+        most = min(MAX_PHRASES, MAX_TAKES // self.takes_per_phrase)
+        if len(self.choices.phrases) > most:
+            raise LabelError(f"a script holds up to {most} phrases. Use fewer.")
+
+    def lines(self, takes: Sequence[Take]) -> tuple[list[Line], list[Take]]:
+        """Each line with its takes, and the takes that belong to no line."""
+        choices, groups = self.choices, dict[tuple[str, ...], list[Take]]()
+        for take in takes:
+            if take.text is not None:
+                groups.setdefault(phrase_key(take.text), []).append(take)
+
+        def takes_of(text: str) -> tuple[Take, ...]:
+            return tuple(groups.pop(phrase_key(text), ()))
+
+        phrases = [Line(text, "phrase", self.takes_per_phrase, takes_of(text)) for text in choices.phrases]
+        talk = [Line(TALK, "talk", 1, takes_of(TALK))] if phrases else []
+        texts = [*self.sentences, *choices.own_sentences] if choices.with_sentences else []
+        counts, own = Counter(map(phrase_key, texts)), set(map(phrase_key, choices.phrases))
+        sentences = [
+            Line(text, "sentence", counts[key], takes_of(text))
+            for text in _distinct(texts)
+            if (key := phrase_key(text)) not in own
+        ]
+        strays = [take for take in takes if take.text is None or phrase_key(take.text) in groups]
+        return [*sentences, *phrases, *talk], strays
+
+
+def checked_phrase(text: str) -> str:
+    text = " ".join(text.split())
+    if not spoken_words(text) or len(text) > MAX_PHRASE_CHARACTERS:
+        raise LabelError(f"a phrase needs a word, and has up to {MAX_PHRASE_CHARACTERS} characters.")
+    if any(character < " " or "\ud800" <= character <= "\udfff" for character in text):
+        raise LabelError(f"{text!r} holds a character that is not text. Type it again.")
+    return text
+
+
+def _distinct(texts: Sequence[str]) -> tuple[str, ...]:
+    first: dict[tuple[str, ...], str] = {}
+    for text in texts:
+        first.setdefault(phrase_key(text), text)
+    return tuple(first.values())

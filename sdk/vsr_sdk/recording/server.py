@@ -3,26 +3,29 @@
 import json
 import re
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+from pydantic import TypeAdapter, ValidationError
 
 from vsr_runtime.errors import OutputError, VsrError
-from vsr_sdk.recording.studio import Reply, Studio
+from vsr_sdk.recording.studio import Closed, Reply, Studio
 
 MAX_UPLOAD_BYTES = 64 << 20
 _PAGE = Path(__file__).with_name("page")
-_FILES = {
-    "": ("index.html", "text/html"),
-    "page.js": ("page.js", "text/javascript"),
-    "page.css": ("page.css", "text/css"),
-}
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
+_FILES = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES} | {"": _PAGE / "index.html"}
+_ELSEWHERE = (
+    "This address is out of date. Open the one that vsr-sdk record printed last. Your takes are saved."
+)
+_ARGUMENTS = TypeAdapter(dict[str, Any])
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
-    "connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+    "media-src blob:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -49,34 +52,30 @@ class _Handler(BaseHTTPRequestHandler):
         if (name := self._admitted()) is None:
             return
         if name in _FILES:
-            file, kind = _FILES[name]
-            self._send(HTTPStatus.OK, (_PAGE / file).read_bytes(), kind)
-        elif name == "state":
-            self._reply(HTTPStatus.OK, self.server.studio.state())
+            kind = f"{_TYPES[_FILES[name].suffix]}; charset=utf-8"
+            self._send(HTTPStatus.OK, _FILES[name].read_bytes(), kind)
+        elif name.startswith("video/"):
+            self._send_video(unquote(name.removeprefix("video/")))
         else:
             self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
 
     def do_POST(self) -> None:
         if (name := self._admitted()) is None or (body := self._body()) is None:
             return
-        studio = self.server.studio
-        actions: dict[str, Callable[[bytes], Reply]] = {
-            "preview": studio.preview,
-            "try": studio.try_out,
-            "enrol": lambda _: studio.enrol(),
-        }
+        if name not in self.server.studio.actions:
+            self._refuse(HTTPStatus.NOT_FOUND, "There is no such action.")
+            return
         try:
-            if take := re.fullmatch(r"take/([0-9]{1,6})", name):
-                self._reply(HTTPStatus.OK, studio.save(int(take[1]), body))
-            elif name in actions:
-                self._reply(HTTPStatus.OK, actions[name](body))
-            else:
-                self._refuse(HTTPStatus.NOT_FOUND, "There is no such action.")
+            self._reply(self.server.studio.act(name, **_ARGUMENTS.validate_json(body)))
+        except ValidationError:
+            self._refuse(HTTPStatus.BAD_REQUEST, "The request is malformed. Reload the page.")
         except VsrError as error:
             self._refuse(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
+        except Closed:
+            self.close_connection = True
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The preview would fill the terminal."""
+        """The frames would fill the terminal."""
 
     def _admitted(self) -> str | None:
         """The path below the secret. The host is checked because any name can be made to lead to loopback."""
@@ -85,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
         own = own and self.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
         if own and secrets.compare_digest(self.path[: len(root)].encode(), root.encode()):
             return self.path[len(root) :].partition("?")[0]
-        self._refuse(HTTPStatus.FORBIDDEN, "Open the address that `vsr-sdk record` printed.")
+        self._refuse(HTTPStatus.FORBIDDEN, _ELSEWHERE)
         return None
 
     def _body(self) -> bytes | None:
@@ -96,14 +95,25 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(size))
         return body if len(body) == int(size) else None
 
-    def _refuse(self, status: HTTPStatus, message: str) -> None:
-        self._reply(status, {"error": message})
+    def _send_video(self, name: str) -> None:
+        try:
+            path = self.server.studio.video(name)
+        except VsrError as error:
+            self._refuse(HTTPStatus.NOT_FOUND, str(error))
+        else:
+            self._send(
+                HTTPStatus.OK, path.read_bytes(), "video/webm" if path.suffix == ".webm" else "video/mp4"
+            )
 
-    def _reply(self, status: HTTPStatus, reply: Reply) -> None:
-        self._send(status, json.dumps(reply).encode(), "application/json")
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        """In plain words, which read as well in a tab of their own as on the page."""
+        self._send(status, message.encode(errors="replace"), "text/plain; charset=utf-8")
+
+    def _reply(self, reply: Reply) -> None:
+        self._send(HTTPStatus.OK, json.dumps(reply).encode(), "application/json")
 
     def _send(self, status: HTTPStatus, body: bytes, kind: str) -> None:
-        headers = {**_HEADERS, "Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
+        headers = {**_HEADERS, "Content-Type": kind, "Content-Length": str(len(body))}
         with suppress(ConnectionError):  # the tab was closed
             self.send_response(status)
             for name, value in headers.items():
