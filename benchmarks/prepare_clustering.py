@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_train.preparation.clustering import THRESHOLD, cluster
+from vsr_train.preparation.clustering import THRESHOLD, Groups, cluster
 
 
 def pairwise_scores(truth: np.ndarray, found: np.ndarray) -> tuple[float, float, float]:
@@ -46,7 +46,11 @@ if __name__ == "__main__":
     parser.add_argument("clips", type=int)
     embeddings, truth = made_up(parser.parse_args().clips)
     start = time.process_time()
-    found = cluster(embeddings, np.full(len(truth), -1), THRESHOLD)
+    found = cluster(
+        Groups.of_clips(embeddings, np.full(len(truth), 0.1**2, np.float32)),
+        np.full(len(truth), -1),
+        THRESHOLD,
+    )
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"{len(truth)} clips of {len(set(truth))} people: {found.max() + 1} found, ", end="")
     print(f"F1 {pairwise_scores(truth, found)[2]:.4f}, {seconds:.1f} processor seconds, peak {peak} MB")

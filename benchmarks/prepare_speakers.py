@@ -20,13 +20,14 @@ parser.add_argument(
 parser.add_argument("--face-model", required=True)
 parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--clips", type=int, default=8, help="Of each person, at most.")
+parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 
 mix, corpus, by_person = arguments.out / "mix", arguments.out / "corpus", defaultdict(list)
 for folder in arguments.folders:
     for clip in find_recordings(folder, arguments.out)[0]:
         by_person[clip.speaker or folder.name].append(clip)
-rng, person_in = np.random.default_rng(0), {}
+rng, person_in = np.random.default_rng(arguments.seed), {}
 chosen = [
     (name, own[at]) for name, own in by_person.items() for at in rng.permutation(len(own))[: arguments.clips]
 ]

@@ -13,26 +13,34 @@ THRESHOLD = 0.42
 _NEIGHBOURS = 4
 _SEARCHED_WHOLE = 2000
 _CELLS_SEARCHED, _SAMPLES_PER_CELL = 6, 20
-_QUERIES_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Two groups' distance is the root mean square over their pairs, which these moments give exactly."""
+    """Sets of faces. Two sets' distance is the root mean square over their pairs, which moments give exactly.
+
+    The distance between their centres alone would be shorter than any that the threshold was measured on.
+    """
 
     counts: np.ndarray
     centres: Floats
     variances: Floats
 
     @classmethod
-    def of(cls, embeddings: Floats, labels: np.ndarray) -> "Groups":
+    def of_clips(cls, centres: Floats, variances: Floats) -> "Groups":
+        return cls(np.ones(len(centres)), centres, variances)
+
+    def pooled(self, labels: np.ndarray) -> "Groups":
         """`labels` runs from zero, with none left out."""
-        counts = np.bincount(labels)
-        centres = np.empty((len(counts), embeddings.shape[1]), np.float32)
-        for axis in range(embeddings.shape[1]):
-            centres[:, axis] = np.bincount(labels, embeddings[:, axis]) / counts
-        squares = np.bincount(labels, np.einsum("nd,nd->n", embeddings, embeddings)) / counts
-        return cls(counts, centres, (squares - np.einsum("nd,nd->n", centres, centres)).clip(min=0))
+        counts = np.bincount(labels, self.counts)
+        centres = np.zeros((len(counts), self.centres.shape[1]), np.float32)
+        shares = (self.counts / counts[labels]).astype(np.float32)
+        for start in range(0, len(labels), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            np.add.at(centres, labels[part], shares[part, None] * self.centres[part])
+        squares = np.bincount(labels, shares * (_squared(self.centres) + self.variances))
+        return Groups(counts, centres, (squares - _squared(centres)).clip(min=0))
 
     def distance(self, one: int, other: int) -> float:
         apart = self.centres[one] - self.centres[other]
@@ -46,17 +54,21 @@ class Groups:
         self.variances[one] = kept + share * self.variances[other]
 
 
-def cluster(embeddings: Floats, known: np.ndarray, threshold: float) -> np.ndarray:
-    """A person's number for each row.
+def _squared(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("nd,nd->n", rows, rows))
 
-    `known` numbers the rows whose person is known, from zero, and is -1 for the rest. Those people keep
+
+def cluster(clips: Groups, known: np.ndarray, threshold: float) -> np.ndarray:
+    """A person's number for each clip.
+
+    `known` numbers the clips whose person is known, from zero, and is -1 for the rest. Those people keep
     their numbers and never merge. Each round joins groups to their nearest, so that the many near-identical
     clips of one sitting become one group, which can then see past them to the person's other sittings.
     """
     people, labels = int(known.max(initial=-1)) + 1, known.copy()
     labels[known < 0] = people + np.arange((known < 0).sum())
     while len(labels):
-        groups = Groups.of(embeddings, labels)
+        groups = clips.pooled(labels)
         roots = _merged(groups, people, threshold)
         kept, renumbered = np.unique(roots, return_inverse=True)
         if len(kept) == len(roots):
@@ -102,8 +114,8 @@ def near_pairs(
     index.add(points)
     del points
     found = []
-    for start in range(first, len(queries.counts), _QUERIES_AT_ONCE):
-        part = slice(start, start + _QUERIES_AT_ONCE)
+    for start in range(first, len(queries.counts), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
         squares, nearest = index.search(np.pad(queries.centres[part], ((0, 0), (0, 1))), _NEIGHBOURS)
         squares += queries.variances[part, None]
         rows, columns = np.nonzero((squares <= threshold**2) & (nearest >= 0))

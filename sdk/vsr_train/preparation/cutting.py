@@ -17,6 +17,7 @@ from vsr_runtime.vision.mouth_check import CROPPED_ADVICE
 from vsr_runtime.vision.video import Span
 from vsr_train.data.footage import read_footage
 from vsr_train.data.transcribe.sound import between, has_sound, read_sound, split_at_pauses
+from vsr_train.data.transcribe.word_alignment import unexplained_share
 from vsr_train.preparation.clip_files import encoded_segments
 from vsr_train.preparation.records import ClipRecord, Record, Records
 from vsr_train.preparation.segments import (
@@ -34,6 +35,8 @@ if TYPE_CHECKING:  # workers load no torch
     from vsr_train.data.transcribe.whisper import Heard
 
 GIVEN, NO_TEXT = "given", "no text"
+# Whisper may skip a whole sentence, and be sure of the rest.
+_MOST_UNEXPLAINED = 0.35
 _UNUSABLE = (NoFaceError, UnreadableMouthError, VideoError)
 _NEEDS_FACES = "Video that is already cropped to the mouth goes straight to `vsr-sdk train --cropped`."
 
@@ -65,7 +68,8 @@ def look(cut: Cut) -> Cut:
         if times:
             return replace(cut, utterances=list(between_pauses(clip.text, times)))
         sound = _sound_of(clip.path)
-        if sound is not None and (speech := split_at_pauses(sound)):
+        edges = [tick / FPS for track in cut.tracks for tick in (track.start, track.end)]
+        if sound is not None and (speech := split_at_pauses(sound, edges)):
             return replace(cut, speech=speech)
         return replace(cut, utterances=list(between_rests(cut.tracks, "there is no speech to hear")))
     except _UNUSABLE as error:
@@ -84,9 +88,11 @@ def listen(cut: Cut, hear: Callable[[Floats], "Heard"], source: str) -> Cut:
         if not lips_move_during(span, cut.tracks):
             utterances.append(Utterance(span))
             continue
-        heard = hear(between(sound, span))
+        heard = hear(own := between(sound, span))
         times = heard.word_times and _shifted(heard.word_times, span[0])
-        utterances.append(Utterance(span, heard.text, times, heard.doubt))
+        skips = heard.word_times and unexplained_share(own, heard.word_times) > _MOST_UNEXPLAINED
+        doubt = heard.doubt or ("the text leaves out some of the sound" if skips else "")
+        utterances.append(Utterance(span, heard.text, times, doubt))
     return replace(cut, utterances=utterances, source=source)
 
 

@@ -9,16 +9,16 @@ from uuid import uuid4
 
 import numpy as np
 
-from vsr_runtime.arrays import Floats
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.progress import OnProgress, Progress
+from vsr_train.preparation.clustering import Groups
 from vsr_train.preparation.face_chips import chips_of
 from vsr_train.preparation.face_network import EMBEDDING_SIZE, FaceNetwork
 from vsr_train.preparation.workers import Workers
 
 _BATCH, _BATCHES_PER_FILE = 16, 16
-_ROW = np.dtype([("key", "U24"), ("embedding", "f4", EMBEDDING_SIZE)])
+_ROW = np.dtype([("key", "U24"), ("embedding", "f4", EMBEDDING_SIZE), ("variance", "f4")])
 
 
 class Embeddings:
@@ -42,7 +42,8 @@ class Embeddings:
             values = network.embed(chips) if len(chips) else np.zeros((0, EMBEDDING_SIZE))
             ends = np.cumsum([len(chips) for _, chips in batch])
             for (path, _), own in zip(batch, np.split(values, ends[:-1]), strict=True):
-                rows.append((keys[path], own.mean(axis=0) if len(own) else np.nan))
+                moments = (own.mean(axis=0), own.var(axis=0).sum()) if len(own) else (np.nan, np.nan)
+                rows.append((keys[path], *moments))
             count += len(batch)
             if len(rows) >= _BATCH * _BATCHES_PER_FILE or count == len(keys):
                 buffer = io.BytesIO()
@@ -51,14 +52,15 @@ class Embeddings:
                 rows = []
             on_progress(Progress("finding speakers", count, len(keys)))
 
-    def of(self, keys: Sequence[str]) -> Floats:
+    def of(self, keys: Sequence[str]) -> Groups:
         places = {_short(key): index for index, key in enumerate(keys)}
         values = np.full((len(keys), EMBEDDING_SIZE), np.nan, np.float32)
+        variances = np.full(len(keys), np.nan, np.float32)
         for path in self._files():
-            for key, embedding in np.load(path):
+            for key, embedding, variance in np.load(path):
                 if key in places:
-                    values[places[key]] = embedding
-        return values
+                    values[places[key]], variances[places[key]] = embedding, variance
+        return Groups.of_clips(values, variances)
 
     def clear(self) -> None:
         for path in (*self._files(), *self._folder.glob(".*.partial")):

@@ -19,8 +19,8 @@ from vsr_train.preparation.shots import FaceTrack
 LONGEST_SECONDS = 12.0
 _PAUSE, _MARGIN = 0.5, 0.5
 _FEWEST_FRAMES = 10
-# Under a voice from off screen, a listener's lips move now and then.
-_LEAST_MOVING_SHARE = 0.5
+# Speakers' lips move in 0.45 of their words' frames or more, and lips at rest in about 0.2.
+_LEAST_MOVING_SHARE = 0.35
 # Word times are no more exact than this.
 _SLACK_SECONDS = 0.04
 

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from vsr_runtime.arrays import Floats
 from vsr_train.preparation.clustering import Groups, cluster, near_pairs
 
 Item = TypeVar("Item")
@@ -58,21 +57,20 @@ def worth_embedding(clips: Sequence[Appearance]) -> list[Appearance]:
     ]
 
 
-def identify(
-    clips: Sequence[Appearance], embeddings: Floats, threshold: float, by_clip: bool = False
-) -> People:
+def identify(clips: Sequence[Appearance], faces: Groups, threshold: float, by_clip: bool = False) -> People:
     """New speakers get the next free numbers, or with `by_clip` the name of their first clip."""
-    taken, seen = {clip.speaker.casefold() for clip in clips}, ~np.isnan(embeddings[:, 0])
-    clips, embeddings = [clip for clip, shows in zip(clips, seen, strict=True) if shows], embeddings[seen]
+    taken, seen = {clip.speaker.casefold() for clip in clips}, ~np.isnan(faces.variances)
+    clips = [clip for clip, shows in zip(clips, seen, strict=True) if shows]
+    faces = Groups.of_clips(faces.centres[seen], faces.variances[seen])
     known = {name: index for index, name in enumerate(sorted({clip.speaker for clip in clips} - {""}))}
-    labels = cluster(embeddings, np.array([known.get(clip.speaker, -1) for clip in clips], int), threshold)
+    labels = cluster(faces, np.array([known.get(clip.speaker, -1) for clip in clips], int), threshold)
     names = dict(enumerate(known))
     fresh = (name for number in count(1) if (name := f"speaker{number:04}") not in taken)
     for clip, label in zip(clips, labels.tolist(), strict=True):
         if label not in names:
             names[label] = str(clip.path) if by_clip else next(fresh)
     of_clip = {clip.key: names[label] for clip, label in zip(clips, labels.tolist(), strict=True)}
-    return People([names[label] for label in range(len(names))], Groups.of(embeddings, labels), of_clip)
+    return People([names[label] for label in range(len(names))], faces.pooled(labels), of_clip)
 
 
 def shared_speakers(ours: People, theirs: People, corpus: Path, threshold: float) -> list[SharedSpeaker]:

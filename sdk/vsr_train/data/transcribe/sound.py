@@ -1,6 +1,6 @@
 """A video's sound track, and where in it someone speaks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import av
@@ -16,6 +16,7 @@ STEP_SECONDS = 0.02
 _STEP = round(RATE * STEP_SECONDS)
 _PAUSE, _MARGIN, _SHORTEST, _LONGEST = 0.5, 0.5, 0.15, 12.0
 _SILENCE_DB, _LEAST_CONTRAST_DB, _RANGE_DB = -65.0, 10.0, 30.0
+_PAUSE_AT_A_CUT = 0.2
 _DRIFT_SECONDS = 0.06
 
 
@@ -64,11 +65,16 @@ def is_loud(loudness: Floats) -> np.ndarray:
     return np.asarray(loudness > max(floor + _LEAST_CONTRAST_DB, peak - _RANGE_DB, _SILENCE_DB))
 
 
-def split_at_pauses(sound: Floats) -> list[tuple[float, float]]:
-    """The start and end of each stretch of speech, in seconds, with some of the silence around it."""
+def split_at_pauses(sound: Floats, cuts: Sequence[float] = ()) -> list[tuple[float, float]]:
+    """The start and end of each stretch of speech, in seconds, with some of the silence around it.
+
+    Where the picture has one of its `cuts`, which are in order, a much shorter pause will do.
+    """
     loudness = loudness_of(sound)
     loud = np.flatnonzero(is_loud(loudness))
-    runs = np.split(loud, np.flatnonzero(np.diff(loud) * STEP_SECONDS > _PAUSE) + 1)
+    across_a_cut = np.diff(np.searchsorted(cuts, loud * STEP_SECONDS)) > 0
+    paused = np.diff(loud) * STEP_SECONDS > np.where(across_a_cut, _PAUSE_AT_A_CUT, _PAUSE)
+    runs = np.split(loud, np.flatnonzero(paused) + 1)
     spoken = [run for run in runs if len(run) * STEP_SECONDS >= _SHORTEST]
     speech = [part for run in spoken for part in _short_enough(int(run[0]), int(run[-1]) + 1, loudness)]
     if not speech:

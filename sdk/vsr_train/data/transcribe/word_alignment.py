@@ -6,7 +6,7 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.vision.video import Span
-from vsr_train.data.transcribe.sound import STEP_SECONDS
+from vsr_train.data.transcribe.sound import STEP_SECONDS, is_loud, loudness_of
 
 
 def word_spans(
@@ -29,6 +29,15 @@ def word_spans(
             start, end = int(heard[0]), int(heard[-1]) + 1
         spans.append((round(start * STEP_SECONDS, 2), round(end * STEP_SECONDS, 2)))
     return tuple(spans)
+
+
+def unexplained_share(sound: Floats, words: Sequence[Span]) -> float:
+    """How much of what is loud lies in no word."""
+    loud = is_loud(loudness_of(sound))
+    total = max(int(loud.sum()), 1)
+    for start, end in words:
+        loud[round(start / STEP_SECONDS) : round(end / STEP_SECONDS)] = False
+    return int(loud.sum()) / total
 
 
 def first_steps(scores: Floats) -> np.ndarray:
