@@ -134,6 +134,16 @@ def test_a_label_file_of_the_users_own_stays_as_it_is(tmp_path):
     }
 
 
+def test_a_deleted_clip_comes_back_with_its_own_text_file(tmp_path):
+    shutil.copy(CLIP, tmp_path / "mine.mp4")
+    (tmp_path / "mine.txt").write_text(text := "Text:  STOP\nConf:  4\n")
+    project = project_of(tmp_path, ["stop"])
+    project.delete_take("mine.mp4")
+    assert (tmp_path / "removed/mine.txt").read_text() == text and not project.line("stop").takes
+    project.undo()
+    assert (tmp_path / "mine.txt").read_text() == text and project.line("stop").takes
+
+
 def test_the_script_follows_what_is_on_disk(tmp_path):
     project = project_of(folder := tmp_path / "clips", ["Nurse"])
     gone, kept = (project.save_take("Nurse", clip) for clip in NURSE[:2])

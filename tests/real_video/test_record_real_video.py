@@ -23,7 +23,7 @@ def test_a_real_person_records_two_phrases_hands_free_and_is_captioned(reader, t
             for text in phrases:
                 page.record(text, takes("enroll", text)[number])
         page.shows("sentence", "Just talk")
-        page["skip"].send_keys(" ")
+        page.press(" ")  # ending the talk at once skips it
         page.shows("sentence", "The script is finished")
         page.press(" ")
         page.shows("main", "Try it live")

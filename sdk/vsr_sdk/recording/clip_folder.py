@@ -1,8 +1,7 @@
 """The takes on disk, which is the only record of them. No clip is ever overwritten or erased."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -70,30 +69,25 @@ class ClipFolder:
                 raise LabelError(f"{take.name} is labelled in your own label file. Change its text there.")
         table.write({take.name: text for take, text in texts.items()})
 
-    def remove(self, take: Take) -> Path:
-        """Where it now lies, with its text beside it."""
+    def remove(self, take: Take) -> Callable[[], None]:
+        """Sets it aside with its text, and gives the way to put it back."""
         stems = (take.path.stem + (f"-{number}" if number else "") for number in count())
         used = {path.stem for path in self._removed.glob("*")}
         kept = self._removed / (next(stem for stem in stems if stem not in used) + take.path.suffix)
-        if take.text:
-            write_file(kept.with_suffix(".txt"), take.text.encode())
-        with _moving(take.path):
-            self._removed.mkdir(exist_ok=True)
-            take.path.rename(kept)
-            take.path.with_suffix(".txt").unlink(missing_ok=True)
-        if take.name in (table := LabelTable(self.path)).names:
-            table.write({take.name: None})
-        return kept
+        note, sidecar = kept.with_suffix(".txt"), take.path.with_suffix(".txt")
+        moves = {take.path: kept} | ({sidecar: note} if sidecar.exists() else {})
+        if take.text and sidecar not in moves:
+            write_file(note, take.text.encode())
+        _move(moves)
+        in_table = take.name in LabelTable(self.path).names
+        LabelTable(self.path).write({take.name: None} if in_table else {})
 
-    def restore(self, take: Take, kept: Path) -> None:
-        if take.path.exists():
-            raise OutputError(f"{take.path}: another clip has taken this name. The old one is {kept}.")
-        with _moving(kept):
-            take.path.parent.mkdir(exist_ok=True)
-            kept.rename(take.path)
-            kept.with_suffix(".txt").unlink(missing_ok=True)
-        if take.text and (table := LabelTable(self.path)).can_edit(take.name):
-            table.write({take.name: take.text})
+        def restore() -> None:
+            _move({place: origin for origin, place in moves.items()})
+            note.unlink(missing_ok=True)
+            LabelTable(self.path).write({take.name: take.text} if in_table else {})
+
+        return restore
 
     def _has(self, name: str) -> bool:
         return (self.path / name).exists()
@@ -103,9 +97,12 @@ class ClipFolder:
         return Take(path.relative_to(self.path).as_posix(), path, text, (stat.st_size, stat.st_mtime_ns))
 
 
-@contextmanager
-def _moving(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{path}: cannot move it ({error.strerror}). Check the folder.") from error
+def _move(moves: Mapping[Path, Path]) -> None:
+    for source, target in moves.items():
+        if target.exists():
+            raise OutputError(f"{target}: another file has taken this name. The earlier one is {source}.")
+        try:
+            target.parent.mkdir(exist_ok=True)
+            source.rename(target)
+        except OSError as error:
+            raise OutputError(f"{source}: cannot move it ({error.strerror}). Check the folder.") from error

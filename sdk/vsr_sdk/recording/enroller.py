@@ -44,6 +44,7 @@ class Enroller:
         self._book: PhraseBook | None = None
         self._in_book: dict[str, tuple[Take, ...]] = {}
         self._reviewed: Sequence[Line] = ()
+        self._enrolled: Sequence[Line] = ()
         self._review: Future[None] | None = None
         self.alike: tuple[tuple[str, str], ...] = ()
         self.status = Status()
@@ -76,16 +77,18 @@ class Enroller:
 
     def review(self, lines: Sequence[Line]) -> None:
         """Looks at any takes that have changed, unless it is busy."""
+        if lines != self._enrolled and not self.status.running:
+            self.status = Status()  # its error was about other takes
         if lines != self._reviewed and not (self.is_reviewing or self.status.running):
             self._cancelled.clear()
-            self._reviewed, self.status = lines, Status()
+            self._reviewed = lines
             self._review = self._worker.submit(self._compare, lines)
 
     def start(self, lines: Sequence[Line]) -> None:
         if problem := self.obstacle(lines) or self.shortfall(lines):
             raise EnrolmentError(problem)
         self._cancelled.clear()
-        self.status = Status(running=True, stage="starting")
+        self._enrolled, self.status = lines, Status(running=True, stage="starting")
         self._worker.submit(self._enrol, lines)
 
     def cancel(self) -> None:

@@ -39,8 +39,11 @@ class LabelTable:
             return
         if not self._is_ours:
             for name, text in labels.items():
-                if text is not None:
-                    write_file((self._folder / name).with_suffix(".txt"), text.encode())
+                sidecar = (self._folder / name).with_suffix(".txt")
+                if text is None:
+                    sidecar.unlink(missing_ok=True)
+                else:
+                    write_file(sidecar, text.encode())
             return
         changed = {*labels, *(Path(name).stem for name in labels)}
         rows = [row for name, row in self._rows() if name not in changed]

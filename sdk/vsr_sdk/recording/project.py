@@ -112,14 +112,14 @@ class Project:
         before, folder = self.script.choices, self.folder
         folder.relabel(relabelled or {})
         self._choose(choices or before)
-        kept = {take: folder.remove(take) for take in removed}
+        restores = [folder.remove(take) for take in removed]
 
         def undo() -> None:
             self._choose(before)
             present = {take.name: take for take in folder.takes()}
             folder.relabel({take: take.text for take in relabelled or () if take.name in present})
-            for take, place in kept.items():
-                folder.restore(take, place)
+            for restore in restores:
+                restore()
             if added and added.name in present:
                 folder.remove(present[added.name])
 

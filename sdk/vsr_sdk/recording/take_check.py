@@ -55,7 +55,7 @@ class TakeCheck:
         if text == TALK:
             if moving < _LEAST_TALK_SECONDS:
                 raise VideoError(
-                    f"the lips moved for only {moving:.1f} s. Talk for half a minute, or skip it."
+                    f"the lips moved for only {moving:.1f} s. The talk is optional, and needs half a minute."
                 )
             return lips
         start, end = checked_speech(lips).moved

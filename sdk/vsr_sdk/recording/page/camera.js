@@ -1,5 +1,6 @@
 const WANTED = { width: { ideal: 1280 }, height: { ideal: 720 }, frameRate: { ideal: 30, max: 30 } };
-const LONGEST_SIDE = 960;
+// Enough for the mouth crop at arm's length, and quick to encode.
+const LONGEST_SIDE = 800;
 const MOST_WAITING = 150;
 const IDLE_SECONDS = 0.3;
 const MISSING = "No camera was found. Plug one in.";
@@ -69,8 +70,9 @@ export class Camera {
   #grab(time) {
     const { videoWidth: width, videoHeight: height } = this.#video, canvas = this.#canvas;
     const scale = Math.min(1, LONGEST_SIDE / Math.max(width, height));
-    [canvas.width, canvas.height] = [Math.round(width * scale), Math.round(height * scale)];
-    canvas.getContext("2d", { willReadFrequently: true }).drawImage(this.#video, 0, 0, canvas.width, canvas.height);
+    const size = [Math.round(width * scale), Math.round(height * scale)];
+    if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+    canvas.getContext("2d", { willReadFrequently: true }).drawImage(this.#video, 0, 0, ...size);
     this.#waiting.push({ time, jpeg: canvas.toDataURL("image/jpeg", 0.9).split(",")[1] });
     if (this.#waiting.length > MOST_WAITING) this.#waiting.shift();
     this.#lastTime = time;

@@ -1,7 +1,7 @@
 // The flow. One main button always holds the next step, and none of its steps replaces a take.
 import { Camera } from "./camera.js";
 import { $, capitalised, element, redraw, write } from "./dom.js";
-import { drawResult, wordsOf } from "./result-panel.js";
+import { drawResult } from "./result-panel.js";
 import { drawScript } from "./script-panel.js";
 import { Gone, ask } from "./server.js";
 
@@ -35,7 +35,7 @@ function nextStep() {
   if (gone) return { label: "Stopped", title: "Stopped", cue: gone };
   if (enrolment.running) return { label: "Enrolling", title: "Enrolling…", cue: capitalised(enrolment.stage) };
   if (isTake()) return takeStep();
-  if (task) return { label: "Stop captions", run: cancel, place: "Live", title: task.answer ?? "…", cue: "Say something." };
+  if (task) return captionStep();
   const line = nextLine(), isEnrolled = result && !result.stale;
   const withCamera = (step) => (camera.problem ? { ...step, label: "Try the camera again", run: () => camera.start() } : step);
   // After a restart, the lines that were skipped must not come before a finished enrolment.
@@ -49,7 +49,8 @@ function nextStep() {
   }
   if (!lines.length) return { label: "Add a phrase", run: () => $("phrase").focus(), title: "The script is empty" };
   if (state.shortfall) return { label: "Go back", run: () => skipped.clear(), title: "Some takes are missing", cue: state.shortfall };
-  return { label: "Enrol", run: enrol, title: "The script is finished", cue: state.obstacle ?? "Enrol to teach it your lips." };
+  const cue = capitalised(state.obstacle ?? enrolment.error ?? "Enrol to teach it your lips.");
+  return { label: "Enrol", run: enrol, title: "The script is finished", cue };
 }
 
 function promptFor(line, replaces) {
@@ -67,6 +68,12 @@ function takeStep() {
   if (task.stopped) return { ...prompt, label: "Saving", cue: "Rest your lips." };
   if (task.phase !== "recording") return { ...prompt, label: "Pause", run: cancel, cue: CUES[task.phase] };
   return { ...prompt, label: "Done", run: stop, cue: task.text ? CUES.recording : TALK_CUE };
+}
+
+function captionStep() {
+  const { text = "…", why_empty: why } = task.answer ?? {};
+  const cue = why ? `${capitalised(why)}.` : "Say something.";
+  return { label: "Stop captions", run: cancel, place: "Live", title: text || "Ignored", cue };
 }
 
 function draw() {
@@ -182,6 +189,7 @@ async function enrol() {
   write("notice", "");
   state = await ask("enrol");
   toStage();
+  if (state.enrolment.error) throw new Error(state.enrolment.error);
 }
 
 async function startCaptions() {
@@ -207,6 +215,8 @@ async function followTake({ saved, refused, phase, secondsLeft, state: after }) 
   write("message", refused && `Not saved: ${refused}`);
   write("notice", saved && `Saved ${ended.text ? `“${ended.text}”` : "the talk"}.`);
   if (saved) state = after;
+  // Someone with a single switch cannot reach Skip.
+  if (refused && ended.stopped && !ended.text) skipped.add(ended.text);
   const next = saved ? !ended.chosen && nextLine() : refused && ended.text && ended;
   if (next && ended.handsFree) await record(next);
   else toStage();
@@ -215,7 +225,7 @@ async function followTake({ saved, refused, phase, secondsLeft, state: after }) 
 function followCaptions({ captions = [], partial, crop }) {
   const [latest] = captions;
   if (partial || !crop) task.answer = null;
-  if (latest && latest.number !== task.seen) [task.seen, task.answer] = [latest.number, wordsOf(latest)];
+  if (latest && latest.number !== task.seen) [task.seen, task.answer] = [latest.number, latest];
   task.partial = partial;
   if (state.result) state.result.captions = captions;
 }

@@ -1,11 +1,13 @@
 // The enrolment's score, and the live captions with their corrections.
 import { $, button, capitalised, choices, element, openDialog, redraw, textForm, write } from "./dom.js";
 
-export const wordsOf = (caption) => caption.text || `Nothing: ${caption.why_empty}`;
+const wordsOf = (caption) => caption.text || `Ignored: ${caption.why_empty}`;
 const items = (texts) => () => texts.map((text) => element("li", {}, text));
 
 export function drawResult(result, page) {
   $("result").hidden = !result;
+  const captions = result?.captions ?? [];
+  redraw("captions", captions, () => captions.map((one) => captionItem(one, result.phrases, page)));
   if (!result) return;
   const advice = [...(result.stale ? ["The takes have changed since. Enrol again to use them."] : []), ...result.advice];
   const details = [...result.details, `Saved as ${result.file}`];
@@ -14,7 +16,6 @@ export function drawResult(result, page) {
   redraw("detail-list", details, items(details));
   if (document.activeElement !== $("sensitivity")) $("sensitivity").value = result.sensitivity;
   write("sensitivity-hint", `Higher misses less, and accepts more by mistake. To keep it, use --sensitivity ${result.sensitivity}`);
-  redraw("captions", result.captions, () => result.captions.map((one) => captionItem(one, result.phrases, page)));
 }
 
 function captionItem(caption, phrases, page) {
