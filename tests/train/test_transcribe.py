@@ -11,11 +11,14 @@ from hypothesis import strategies as st
 from helpers import GRID_GRAMMAR, SHARED, needs_real_video, write_video
 from vsr_runtime.decoding.prefix import ScoredTokens
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.labels import labelled
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import LabelError
 from vsr_train.data.transcribe import labelling
 from vsr_train.data.transcribe.sound import RATE, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Heard, Whisper
+from vsr_train.data.transcribe.word_alignment import unexplained_share
+from vsr_train.data.word_times import add_word_times
 
 
 def humming(spans, seconds):
@@ -60,6 +63,12 @@ def test_unbroken_speech_is_cut_at_its_quietest_and_silence_gives_nothing():
     spans = split_at_pauses(humming([(2, 10), (10.3, 19), (19.3, 28)], 32))
     assert [round(end) for _, end in spans[:-1]] == [10, 19]
     assert split_at_pauses(humming([], 3)) == split_at_pauses(np.zeros(RATE, np.float32)) == []
+
+
+def test_a_short_pause_ends_a_stretch_only_at_a_cut_in_the_picture():
+    sound = humming([(1, 2), (2.3, 3.3)], 5)
+    assert [len(split_at_pauses(sound, cuts)) for cuts in ([], [1.5], [2.1])] == [1, 1, 2]
+    assert unexplained_share(sound, [(1, 2)]) == pytest.approx(0.5, abs=0.02)
 
 
 def test_sound_and_pictures_of_a_long_recording_keep_together(tmp_path):
@@ -139,9 +148,12 @@ def test_whisper_hears_real_speech_within_the_grammar_and_flags_the_rest():
         if "Hugging Face did not give it" not in str(error):
             raise
         pytest.skip("openai/whisper-base cannot be downloaded")
-    sound = read_sound(next((SHARED / "grid/s31/enroll").glob("*bbac5a*")), 10)
+    video = next((SHARED / "grid/s31/enroll").glob("*bbac5a*"))
+    sound = read_sound(video, 10)
     heard = whisper.hear(sound)
     assert (heard.text, heard.doubt) == ("bin blue at c five again", "")
+    (true,) = add_word_times([labelled(video, heard.text)], SHARED / "grid/word_times.csv")
+    assert np.median(np.abs(np.subtract(heard.word_times, true.word_times))) < 0.1
     assert whisper.hear(sound[::-1].copy()).doubt
 
 

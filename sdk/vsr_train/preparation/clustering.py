@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +106,8 @@ def near_pairs(
         return
     # With its spread as one more coordinate, a target is nearest where its average linkage is.
     points = np.column_stack([targets.centres, np.sqrt(targets.variances).astype(np.float32)])
-    index = cells = faiss.IndexFlatL2(points.shape[1])
+    cells = faiss.IndexFlatL2(points.shape[1])
+    index: Any = cells
     if len(points) > _SEARCHED_WHOLE:
         index = faiss.IndexIVFFlat(cells, points.shape[1], 4 * math.isqrt(len(points)))
         index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, _SAMPLES_PER_CELL

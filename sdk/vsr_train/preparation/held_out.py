@@ -60,8 +60,9 @@ def divide(
             continue
         before = earlier.of_speaker.get(name)
         division.of_speaker[name] = "validation" if before == "validation" else "train"
-        if before == "train":  # the user's own validation clips
-            ids = (id_of(entry.name) for entry in own)
+        ids = [id_of(entry.name) for entry in own]
+        # The user's own validation clips stay, but not the parts of someone who was held out.
+        if before == "train" and all(earlier.of_clip.get(one) != "enroll" for one in ids):
             division.of_clip.update(
                 {one: "validation" for one in ids if earlier.of_clip.get(one) == "validation"}
             )

@@ -32,21 +32,32 @@ def find_recordings(
         raise LabelError(
             f"{folder}: there is no video here, outside {outside}. Name the folder that holds them."
         )
-    if listing := published_layout(folder, files):
-        labelled, left_out = listing.clips, listing.left_out
-    else:
-        labelled, left_out = _folder_by_folder(files)
-    timed = {
-        clip.path: clip for clip in with_word_times(list(map(_with_lrs_times, labelled)), folder, word_times)
-    }
-    # GRID's clips without an alignment are only unlabelled.
-    left_out = [] if listing else left_out
-    refused = {problem.file for problem in left_out}
+    labelled, left_out = _folder_by_folder(files)
+    for clip in _published(folder, files):
+        own = labelled.get(clip.path, clip)
+        labelled[clip.path] = replace(own, speaker=own.speaker or clip.speaker)
+    left_out = [problem for problem in left_out if Path(problem.file) not in labelled]
+    clips = with_word_times(list(map(_with_lrs_times, labelled.values())), folder, word_times)
+    timed, refused = {clip.path: clip for clip in clips}, {problem.file for problem in left_out}
     videos = (path for path in files if is_video(path) and str(path) not in refused)
     return [timed.get(path) or LabelledClip(path, "", ()) for path in videos], left_out
 
 
-def _folder_by_folder(files: list[Path]) -> tuple[list[LabelledClip], list[LeftOut]]:
+def _published(folder: Path, files: list[Path]) -> list[LabelledClip]:
+    """LRW's files are named for their word too, which tells them from footage in folders like `ann/train`."""
+    try:
+        listing = published_layout(folder, files)
+    except LabelError:  # alignments that belong to none of these videos
+        return []
+    clips = listing.clips if listing else []
+    return [
+        one
+        for one in clips
+        if one.word_times or one.path.stem.casefold().startswith(f"{one.text.casefold()}_")
+    ]
+
+
+def _folder_by_folder(files: list[Path]) -> tuple[dict[Path, LabelledClip], list[LeftOut]]:
     """A label file may name clips in the folders below it, and then beats what lies there."""
     clips: dict[Path, LabelledClip] = {}
     left_out = []
@@ -56,8 +67,9 @@ def _folder_by_folder(files: list[Path]) -> tuple[list[LabelledClip], list[LeftO
         labelled, problems, _ = pair_labels(folder, None)
         for clip in labelled:
             clips.setdefault(clip.path, clip)
-        left_out += problems
-    return list(clips.values()), [problem for problem in left_out if Path(problem.file) not in clips]
+        # Texts without a clip are notes, or GRID's alignments.
+        left_out += [one for one in problems if Path(one.file).suffix.lower() not in (".txt", ".align")]
+    return clips, left_out
 
 
 def _with_lrs_times(clip: LabelledClip) -> LabelledClip:

@@ -22,15 +22,15 @@ from vsr_train.preparation.clustering import THRESHOLD
 from vsr_train.preparation.cutting import Cut, listen, look, write
 from vsr_train.preparation.embeddings import Embeddings
 from vsr_train.preparation.face_network import WHERE_TO_GET, FaceNetwork
-from vsr_train.preparation.held_out import FEWEST_CLIPS, divide, read_division, write_division
+from vsr_train.preparation.held_out import FEWEST_CLIPS, Division, divide, read_division, write_division
 from vsr_train.preparation.recordings import find_recordings, key_of
-from vsr_train.preparation.records import RECORDS, Record, Records
+from vsr_train.preparation.records import RECORDS, Records
 from vsr_train.preparation.speaker_sheets import update_sheets
 from vsr_train.preparation.speakers import (
     Appearance,
+    Identities,
     SharedSpeaker,
-    identify,
-    shared_speakers,
+    identities,
     worth_embedding,
 )
 from vsr_train.preparation.summary import SUMMARY_FILE, Table, summary_page, summary_tables
@@ -96,8 +96,8 @@ def prepare_corpus(
             processes.wait_for_all()
             if not processes.leads:
                 return None
-            speakers, shared = _who_is_who(ours, others, embeddings, job.threshold, workers)
-            report = _publish(out, job, speakers, shared, left_out, workers, on_progress)
+            found = _who_is_who(ours, others, embeddings, job.threshold, workers) if ours else Identities()
+            report = _publish(out, job, found, left_out, workers, on_progress)
             embeddings.clear()
     return report
 
@@ -140,7 +140,7 @@ def _check(
     job: PreparationJob, cuts: Sequence[Cut], entries: Sequence[Entry], left_out: Sequence[LeftOut]
 ) -> None:
     unheard = any(problem.reason == _NEEDS_WHISPER for problem in left_out)
-    nameless = not all(one.speaker for one in (*entries, *(cut.recording for cut in cuts)))
+    nameless = not all([one.speaker for one in entries] + [cut.recording.speaker for cut in cuts])
     if job.face_model is None and (nameless or job.against or (unheard and not cuts and not entries)):
         raise BackboneError(f"telling speakers apart needs dlib's face network. {WHERE_TO_GET}")
     if job.whisper and not all(cut.recording.words for cut in cuts):
@@ -182,52 +182,42 @@ def _who_is_who(
     embeddings: Embeddings,
     threshold: float,
     workers: Workers,
-) -> tuple[dict[str, str], list[SharedSpeaker]]:
+) -> Identities:
     """In a worker, as faiss and torch each bring an OpenMP, and on macOS two in one process abort it."""
-    if not ours:
-        return {}, []
-    found, shared = [], []
-    for clips in (ours, *others.values()):
-        faces = embeddings.of([one.key for one in clips])
-        found.append(workers.pool.submit(identify, clips, faces, threshold, clips is not ours).result())
-    for corpus, theirs in zip(others, found[1:], strict=True):
-        shared += workers.pool.submit(shared_speakers, found[0], theirs, corpus, threshold).result()
-    return found[0].of_clip, shared
+    own, *theirs = ((clips, embeddings.of([one.key for one in clips])) for clips in (ours, *others.values()))
+    return workers.pool.submit(identities, own, dict(zip(others, theirs, strict=True)), threshold).result()
 
 
 def _publish(
     out: Path,
     job: PreparationJob,
-    speakers: dict[str, str],
-    shared: list[SharedSpeaker],
+    found: Identities,
     left_out: list[LeftOut],
     workers: Workers,
     on_progress: OnProgress,
 ) -> PreparationReport:
-    records: list[Record] = Records(out).all()
+    records = Records(out).all()
     left_out = left_out + [LeftOut(one.recording, reason) for one in records for reason in one.left_out]
     write_table(out / LEFT_OUT_FILE, ("recording", "reason"), ((one.file, one.reason) for one in left_out))
     # Read again, for what was corrected while this ran.
     entries = [
-        replace(one, speaker=one.speaker or speakers.get(one.name, "")) for one in read_entries(out, records)
+        replace(one, speaker=one.speaker or found.speakers.get(one.name, ""))
+        for one in read_entries(out, records)
     ]
     if not entries:
         raise _nothing_usable(job, left_out)
+    earlier, shared = read_division(out / SPLITS_FILE), found.shared
     labelled = [entry for entry in entries if entry.words]
-    division = divide(
-        labelled, read_division(out / SPLITS_FILE), job.held_out, {one.speaker for one in shared}
-    )
-    write_entries(out, entries, records)
+    division = divide(labelled, earlier, job.held_out, {one.speaker for one in shared})
+    # First, so that after a kill no clips stand without the splits that keep some out of training.
     write_division(out / SPLITS_FILE, labelled, division)
+    write_entries(out, entries, records)
+    if found.speakers:
+        write_table(out / "lookalikes.csv", ("speaker", "looks_like", "distance"), found.lookalikes)
     if job.against:
         rows = ((one.speaker, str(one.corpus), one.known_there_as, round(one.distance, 3)) for one in shared)
         write_table(out / SHARED_FILE, ("speaker", "corpus", "known_there_as", "distance"), rows)
-    held = sum(split == "test" for split in division.of_speaker.values())
-    if held < (1 if job.held_out is None else job.held_out):
-        note = (
-            f"speakers held out: {held}. Each needs {FEWEST_CLIPS} clips with a text, and must not be in an "
-            "--against corpus. --held-out sets how many."
-        )
+    for note in _notes_on(division, earlier, job.held_out):
         on_progress(Progress("drawing contact sheets", 0, len(division.of_speaker), note))
     tables = summary_tables(labelled, division, shared)
     write_file(
@@ -240,3 +230,14 @@ def _nothing_usable(job: PreparationJob, left_out: Sequence[LeftOut]) -> LabelEr
     return LabelError(
         f"{job.videos}: no recording gives a clip." + "".join(f"\n  {one}" for one in left_out[:10])
     )
+
+
+def _notes_on(division: Division, earlier: Division, wanted: int | None) -> Iterator[str]:
+    for name in sorted(earlier.of_speaker.keys() - division.of_speaker.keys()):
+        yield f"dropped {name!r} from {SPLITS_FILE}: no clip with a text has this speaker."
+    held = sum(split == "test" for split in division.of_speaker.values())
+    if held < (1 if wanted is None else wanted):
+        yield (
+            f"speakers held out: {held}. Each needs {FEWEST_CLIPS} clips with a text, and must not be in an "
+            "--against corpus. --held-out sets how many."
+        )

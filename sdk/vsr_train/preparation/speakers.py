@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +13,8 @@ from vsr_train.preparation.clustering import Groups, cluster, near_pairs
 
 Item = TypeVar("Item")
 _CLIPS_PER_KNOWN_SPEAKER = 12
+# The distance within which dlib trained the faces of one person to lie.
+_MAY_BE_ONE_PERSON = 0.6
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,17 @@ class SharedSpeaker:
     corpus: Path
     known_there_as: str
     distance: float
+
+
+@dataclass(frozen=True)
+class Identities:
+    speakers: dict[str, str] = field(default_factory=dict)
+    """By each clip's key."""
+    lookalikes: list[tuple[str, str, float]] = field(default_factory=list)
+    shared: list[SharedSpeaker] = field(default_factory=list)
+
+
+Faces = tuple[Sequence[Appearance], Groups]
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -73,6 +86,22 @@ def identify(clips: Sequence[Appearance], faces: Groups, threshold: float, by_cl
     return People([names[label] for label in range(len(names))], faces.pooled(labels), of_clip)
 
 
-def shared_speakers(ours: People, theirs: People, corpus: Path, threshold: float) -> list[SharedSpeaker]:
-    pairs = near_pairs(ours.faces, theirs.faces, threshold)
-    return [SharedSpeaker(ours.names[one], corpus, theirs.names[other], apart) for one, other, apart in pairs]
+def lookalikes(people: People) -> list[tuple[str, str, float]]:
+    """Where to look for one person under two names, likeliest first."""
+    pairs = near_pairs(people.faces, people.faces, _MAY_BE_ONE_PERSON)
+    distances = {(min(one, other), max(one, other)): apart for one, other, apart in pairs if one != other}
+    return [
+        (people.names[one], people.names[other], round(apart, 3)) for (one, other), apart in distances.items()
+    ]
+
+
+def identities(ours: Faces, others: dict[Path, Faces], threshold: float) -> Identities:
+    people, shared = identify(*ours, threshold), []
+    for corpus, faces in others.items():
+        theirs = identify(*faces, threshold, by_clip=True)
+        pairs = near_pairs(people.faces, theirs.faces, threshold)
+        shared += [
+            SharedSpeaker(people.names[one], corpus, theirs.names[other], apart)
+            for one, other, apart in pairs
+        ]
+    return Identities(people.of_clip, lookalikes(people), shared)

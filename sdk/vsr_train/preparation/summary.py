@@ -24,7 +24,7 @@ _STYLE = (
 class Table:
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
@@ -107,8 +107,8 @@ def summary_page(tables: Sequence[Table], entries: Sequence[Entry], sheets: Mapp
         f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Corpus</title>\n'
         f"<style>{_STYLE}</style>\n"
         f"<h1>Corpus</h1>\n<p>{_OVERLAP}</p>\n{''.join(table.html() for table in tables)}<h2>Speakers</h2>\n"
-        "<p>Each sheet should show one person, and each person should have one sheet. To "
-        "correct a clip, find "
-        "the name under its face in metadata.csv, change its speaker, and run the command again.</p>\n"
+        "<p>Each sheet should show one person, and each person should have one sheet: lookalikes.csv says "
+        "which to compare. To correct a clip, find the name under its face in metadata.csv, change its "
+        "speaker, and run the command again.</p>\n"
         f"{''.join(speakers)}</html>\n"
     ).encode(errors="backslashreplace")
