@@ -227,7 +227,10 @@ def as_a_browser_records(clip, path):
         ".webm": ("libvpx", {"live": "1"}),
     }[path.suffix]
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 25, {"preset": "ultrafast", "deadline": "realtime", "b": "2M"})
+        stream = container.add_stream(
+            codec, 25, {"preset": "ultrafast", "cpu-used": "8", "b": "2M", "deadline": "realtime"}
+        )
+        stream.thread_count = 1
         stream.height, stream.width = frames_of(clip)[0].shape[:2]
         for frame in frames_of(clip):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))

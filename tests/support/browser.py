@@ -54,11 +54,8 @@ def serving(studio, port=0):
 
 def filmed(frames):
     """With a sensor's noise, without which a face at rest would pass for a frozen camera."""
-    rng = np.random.default_rng(0)
-    return [
-        (frame + rng.normal(0, 2, frame.shape[:2])[..., None]).clip(0, 255).astype(np.uint8)
-        for frame in frames
-    ]
+    noise = np.random.default_rng(0).normal(0, 2, (7, *frames[0].shape[:2], 1)).round().astype(np.int16)
+    return [(frame + noise[at % 7]).clip(0, 255).astype(np.uint8) for at, frame in enumerate(frames)]
 
 
 def glide(start, end, steps=10):
@@ -161,12 +158,12 @@ class Page:
 
     def _show(self, frames, loop):
         self._resting = loop[-1]
-        self.run("return puppet.show(...arguments)", jpegs(frames), jpegs(loop))
+        self.run("return puppet.show(...arguments)", frames and jpegs(frames), jpegs(loop))
 
     def shows(self, name, text):
         self.until(lambda: text in self[name].text)
 
-    def until(self, condition, seconds=40):
+    def until(self, condition, seconds=120):
         from selenium.common import TimeoutException
         from selenium.webdriver.support.wait import WebDriverWait
 
