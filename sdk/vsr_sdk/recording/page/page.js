@@ -100,7 +100,9 @@ function draw() {
   write("enrol", state.result ? "Enrol again" : "Enrol now");
   $("try").hidden = !idle || !state.result || step.run === startCaptions;
   $("hands-free-label").hidden = !step.line;
-  const alike = state.alike.map(([a, b]) => `“${a}” and “${b}” look alike on the lips. Replace one with other words.`);
+  // From too few takes to enrol, a pair may be a false alarm.
+  const remedy = state.shortfall ? "If this stays after three takes each, reword one." : "Replace one with other words.";
+  const alike = state.alike.map(([a, b]) => `“${a}” and “${b}” look alike on the lips. ${remedy}`);
   redraw("alike", alike, () => alike.map((text) => element("p", {}, text)));
   drawScript(state, step.line?.text, page);
   drawResult(state.result, page);
