@@ -316,3 +316,13 @@ def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
     assert mode == "ctc closed" and not others and own.clips == alice.held_out
     engines = find_target().confidence[mode]
     assert own.word != engines.word and own.acceptance != engines.acceptance
+
+
+def test_a_script_that_makes_a_choice_only_one_way_is_not_weakened_for_that(enroll_takes):
+    takes = [take for take in enroll_takes if take.words[0] == "set"]
+    tuner = ScriptedTuner(takes, [1], [1])
+    tuner.backbone = load_backbone()
+    outcome = tune_and_check(
+        tuner, takes, NEAREST, [tuner.spelling(lambda take: take.words[:3])], lambda _: None
+    )
+    assert outcome.strength == 1 and outcome.values

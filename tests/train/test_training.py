@@ -4,20 +4,28 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import pytest
 import torch
 
 from ctc_reference import ctc_log_probs
-from helpers import ENROLL, GRID_GRAMMAR, cli, labelled_folder, rows_of, without_the_held_out_check
+from helpers import (
+    ENROLL,
+    GRID_GRAMMAR,
+    cli,
+    labelled_folder,
+    rows_of,
+    without_the_held_out_check,
+    write_video,
+)
 from small_networks import SMALL, random_backbone, random_network
 from training_fixtures import enrol
 from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_sdk import BackboneError, LipClip, Recognizer, TrainingError, extract_lips
-from vsr_train.backbones.backbone import load_backbone
+from vsr_train.backbones.backbone import load_backbone, save_backbone
 from vsr_train.data import footage
 from vsr_train.data.batches import AugmentationConfig, Batches
 from vsr_train.data.corpus import Corpus
@@ -28,8 +36,10 @@ from vsr_train.recipes.grid import places
 from vsr_train.recipes.presets import preset_of
 from vsr_train.training.objective import objective_for
 from vsr_train.training.optimiser import Optimiser
+from vsr_train.training.process_group import ProcessGroup
 from vsr_train.training.run import TrainingJob, train_backbone
 from vsr_train.training.settings import TrainingSettings
+from vsr_train.training.trainer import Trainer, restore_checkpoint, save_checkpoint
 
 ROWS = rows_of(ENROLL)[:6]
 
@@ -221,3 +231,76 @@ def test_without_augmentation_training_sees_what_the_engine_sees(enroll_takes):
     drawn = Batches(enroll_takes[:1], network.config, Tokenizer(), still, 0)[0].views
     seen = network.view_of(torch.from_numpy(enroll_takes[0].crops)[None])
     assert (drawn / drawn.mean() - seen / seen.mean()).abs().mean() < 0.01
+
+
+def test_the_result_is_the_mean_of_the_late_weights_and_a_checkpoint_keeps_it(tmp_path, enroll_takes):
+    def trainer():
+        torch.manual_seed(0)
+        settings = TrainingSettings(
+            4, augmentation=AugmentationConfig(2), network=SMALL["tiny"], averaged=0.5
+        )
+        objective = objective_for(random_network(SMALL["tiny"]).requires_grad_(), Tokenizer(), [], settings)
+        return Trainer(objective, enroll_takes[:3], Tokenizer(), settings, ProcessGroup())
+
+    plain, first, resumed = trainer(), trainer(), trainer()
+    plain.settings = replace(plain.settings, averaged=0)
+    late = [plain.objective.network.head.weight.detach().clone() for _ in plain.steps()][1:]
+    list(islice(first.steps(), 3))
+    save_checkpoint(first, tmp_path / "checkpoint", "run")
+    restore_checkpoint(resumed, tmp_path / "checkpoint", "run")
+    list(resumed.steps())
+    assert torch.allclose(resumed.objective.network.head.weight, torch.stack(late).mean(0), atol=1e-5)
+
+
+def test_a_fine_tune_drops_a_grammar_that_its_labels_do_not_follow_and_says_so(tmp_path):
+    start = random_backbone(tmp_path / "start", SMALL["tiny"], Tokenizer())
+    save_backbone(start.folder, start, GRID_GRAMMAR, "", force=True)
+    for name, rows, kept in (
+        ("same", ROWS[:3], True),
+        ("other", [(file, "hello there") for file, _ in ROWS[:3]], False),
+    ):
+        clips = labelled_folder(tmp_path / f"{name}-clips", rows)
+        result = cli(
+            "train",
+            "--init",
+            start.folder,
+            "--video",
+            clips,
+            "--steps",
+            1,
+            "--batch",
+            2,
+            "--out",
+            tmp_path / name,
+        )
+        assert (
+            (load_backbone(tmp_path / name).grammar is not None)
+            == kept
+            == ("dropped the grammar" not in result.stderr)
+        )
+
+
+def test_cropped_video_trains_and_enrols_with_the_option_and_is_named_without_it(tmp_path, enroll_takes):
+    (clips := tmp_path / "clips").mkdir()
+    for take in enroll_takes[:4]:
+        write_video(clips / take.name, take.crops[..., None].repeat(3, axis=3)).with_suffix(
+            ".txt"
+        ).write_text(take.name[:2])
+    start = random_backbone(tmp_path / "start", SMALL["tiny"], Tokenizer()).folder
+    command = (
+        "train",
+        "--init",
+        start,
+        "--video",
+        clips,
+        "--steps",
+        1,
+        "--batch",
+        2,
+        "--out",
+        tmp_path / "net",
+    )
+    assert "--cropped" in cli(*command, status=1).stderr and "3 clips" in cli(*command, "--cropped").stdout
+    command = ("enroll", "--video", clips, "--out", tmp_path / "me.npz")
+    assert "--cropped" in cli(*command, status=1).stderr and "4 phrases" in cli(*command, "--cropped").stdout
+    assert "WER 0.0%" in cli("eval", "--video", clips, "--prompt", tmp_path / "me.npz", "--cropped").stdout

@@ -11,7 +11,6 @@ from vsr_runtime.formats.scores import Score
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.evaluator import Evaluator, Metrics
 from vsr_train.enrolment.holding_out import hold_out
-from vsr_train.enrolment.missing_words import is_lopsided
 from vsr_train.enrolment.tuning import Tuner
 from vsr_train.methods.adaptation import Values
 from vsr_train.training.validation import Reading
@@ -58,16 +57,15 @@ def tune_and_check(
     def helps(read: Reading) -> bool:
         return _helps(measured(read), bars, partial(_tells_labels_apart, plain, read, held, labels))
 
-    strengths = _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS
-    readings = {strength: tuner.reading(strength) for strength in strengths}
-    helpful = next((strength for strength in strengths if helps(readings[strength])), None)
-    snapshot = readings[helpful or strengths[0]]
+    readings = {strength: tuner.reading(strength) for strength in _STRENGTHS}
+    helpful = next((strength for strength in _STRENGTHS if helps(readings[strength])), None)
+    snapshot = readings[helpful or 1.0]
     outcome = partial(Outcome, held=held, before=bars[-1].score, snapshot=snapshot)
     if helpful is None:
         return outcome(values=None, after=measured(snapshot).score)
     tuner.tune(takes, 1.0, on_step)
     # The held-out clips are no longer new to it, but what is written must not do worse on them.
-    for strength in strengths[strengths.index(helpful) :]:
+    for strength in _STRENGTHS[_STRENGTHS.index(helpful) :]:
         if _does_no_harm(measured(tuner.reading(strength)), bars):
             return outcome(values=tuner.values(strength), after=measured(snapshot).score, strength=strength)
     return outcome(values=None, after=measured(tuner.reading(helpful)).score)
@@ -90,7 +88,10 @@ def _helps(new: Metrics, bars: Sequence[Metrics], tells_labels_apart: Callable[[
 def _tells_labels_apart(
     evaluator: Evaluator, read: Reading, held: Sequence[Take], labels: Sequence[Sequence[str]]
 ) -> bool:
-    """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips."""
+    """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips.
+
+    On a face that is read too badly for `find_mismatches` to judge, nothing else notices.
+    """
     if len(labels) < _FEWEST_LABELS_TO_RANK:
         return True
     scores = (evaluator.likelihoods(read(take.crops), [take.words, *labels]) for take in held)

@@ -1,6 +1,6 @@
 """Keeps a lopsided script from teaching that the words which it lacks are never said."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -21,15 +21,12 @@ class Places:
     """Which of a clip's outputs say each word."""
 
     words: tuple[str, ...]
-    exactly: list[slice]
-    at_most: list[slice]
+    outputs: list[slice]
 
 
 def places_in_frames(batch: Batch) -> list[Places | None]:
     return [
-        None
-        if spans is None
-        else Places(words, [slice(round(a), round(b)) for a, b in spans], list(map(frames_of_word, spans)))
+        None if spans is None else Places(words, list(map(frames_of_word, spans)))
         for words, spans in zip(batch.words, batch.spans, strict=True)
     ]
 
@@ -37,8 +34,7 @@ def places_in_frames(batch: Batch) -> list[Places | None]:
 def places_in_text(batch: Batch, text_tokenizer: BaseTokenizer) -> list[Places | None]:
     def places(words: tuple[str, ...]) -> Places:
         bounds = accumulate((len(text_tokenizer.encode_word(word)) for word in words), initial=0)
-        slices = [slice(start, end) for start, end in pairwise(bounds)]
-        return Places(words, slices, slices)
+        return Places(words, [slice(start, end) for start, end in pairwise(bounds)])
 
     return [
         None if spans is None else places(words)
@@ -67,46 +63,33 @@ class MissingWords:
         self._everywhere = (
             sorted(set(range(len(text_tokenizer))) - shown - set(always)) if grammar is None else []
         )
-        self._share_everywhere = len(shown) / (len(shown) + len(self._everywhere))
-        said = _said_in_each_place(takes, grammar)
-        self._shares = {
-            choice: (len(words) - 1) / (len(choice) - 1) for choice, words in said.items() if len(choice) > 1
-        }
+        self.coverage = len(shown) / (len(shown) + len(self._everywhere))
+        """The share of the tokens that the script shows.
+
+        Under a grammar, setting aside is enough, and it is 1.
+        """
+        said = said_in_each_place(takes, grammar)
         self._missing = {
             choice: sorted({*text_tokenizer.encode(choice)} - {*text_tokenizer.encode(words)})
             for choice, words in said.items()
         }
-
-    def coverage(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
-        """(B, T, 1): how much of the choice that is made in each output the script shows, from 0 to 1."""
-        shares = np.full((*log_probs.shape[:2], 1), self._share_everywhere, np.float32)
-        for row, place in zip(shares, places, strict=True):
-            if self._grammar is not None and place is not None:
-                for choice, outputs in zip(self._grammar.choices(place.words), place.exactly, strict=True):
-                    row[outputs] = self._shares.get(choice, 1)
-        return torch.from_numpy(shares).to(log_probs.device)
 
     def set_aside(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
         penalty = np.zeros(log_probs.shape, np.float32)
         penalty[:, :, self._everywhere] = FORBIDDEN
         for row, place in zip(penalty, places, strict=True):
             if self._grammar is not None and place is not None:
-                for choice, outputs in zip(self._grammar.choices(place.words), place.at_most, strict=True):
+                for choice, outputs in zip(self._grammar.choices(place.words), place.outputs, strict=True):
                     row[outputs, self._missing.get(choice, [])] = FORBIDDEN
-                for word, outputs in zip(place.words, place.at_most, strict=True):
+                for word, outputs in zip(place.words, place.outputs, strict=True):
                     row[outputs, self._text_tokenizer.encode_word(word)] = 0
         return (log_probs + torch.from_numpy(penalty).to(log_probs.device)).log_softmax(dim=-1)
 
 
-def is_lopsided(takes: Sequence[Take], grammar: Grammar | None) -> bool:
-    """Whether the script makes some choice of the grammar the same way every time."""
-    return any(len(words) == 1 < len(choice) for choice, words in _said_in_each_place(takes, grammar).items())
-
-
-def _said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], set[str]]:
-    said: dict[frozenset[str], set[str]] = defaultdict(set)
+def said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], Counter[str]]:
+    said: dict[frozenset[str], Counter[str]] = defaultdict(Counter)
     for take in takes:
         if grammar is not None and grammar.accepts(take.words):
             for choice, word in zip(grammar.choices(take.words), take.words, strict=True):
-                said[choice].add(word)
+                said[choice][word] += 1
     return said

@@ -12,7 +12,7 @@ from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.inference.engine import built_in_for
 from vsr_train.backbones.backbone import Backbone, load_backbone, load_backbone_of
 from vsr_train.methods.adaptation import Values
-from vsr_train.methods.recipe import Recipe, default_recipe
+from vsr_train.methods.recipe import Recipe, default_recipe, default_recipes
 
 PathLike = str | os.PathLike[str]
 
@@ -69,7 +69,12 @@ def find_target(
                     f"{engine}: the engine has slots for {manifest.method} only. "
                     f"Enrol with that, or export with `--method {recipe}`."
                 )
-            recipe = Recipe.parse(manifest.method)
+            fitting = (
+                one
+                for one in default_recipes(source.network)
+                if _fits(one.slots(source.network), manifest.slots)
+            )
+            recipe = next(fitting, Recipe.parse(manifest.method))
     return Target(source, recipe, earlier, confidence)
 
 

@@ -1,5 +1,6 @@
 """What enrolment minimises."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -77,13 +78,14 @@ def _guarded(
 ) -> tuple[Tensor, Tensor]:
     """The log-probabilities to learn from, and the loss that holds them to what they were.
 
-    The less of a choice the script shows, the less its words teach, and the more the old reading holds.
+    Without a grammar, the fewer tokens the script shows, the less it teaches, and the more the old reading
+    holds.
     """
-    covered = missing.coverage(log_probs, places)
-    contest = missing.set_aside(log_probs.detach().lerp(log_probs, covered.sqrt()), places)
-    anchor = _ANCHOR * (1 - covered) ** 2 * real[:, :, None]
-    if anchor.max() <= _FAINTEST_ANCHOR:
+    contest = missing.set_aside(log_probs.detach().lerp(log_probs, math.sqrt(missing.coverage)), places)
+    if (anchor := _ANCHOR * (1 - missing.coverage) ** 2) <= _FAINTEST_ANCHOR:
         return contest, log_probs.new_zeros(())
     with torch.no_grad():
         earlier = before()
-    return contest, (anchor * F.kl_div(log_probs, earlier, reduction="none", log_target=True)).sum()
+    return contest, anchor * (
+        real[:, :, None] * F.kl_div(log_probs, earlier, reduction="none", log_target=True)
+    ).sum()

@@ -34,15 +34,23 @@ _PART = re.compile(r"([a-z-]+)(?:\s*:\s*([0-9]{1,6}))?")
 MAX_SIZE = MAX_PROMPT_TOKENS
 # The vision level of Yeo et al., as their released code has it.
 _PRESETS = {"yeo": "pad+lora-block+lora-att"}
-# Best first. In Yeo et al., a large network gains nearly as much from its back end as from everything.
-_DEFAULTS = ("lora+adapter", "lora:4+adapter:4", "lora:2+adapter:2", "lora-att:2+adapter:1", "lora-att:1")
+# Best first. On a large network, Yeo et al. gain most from the padding prompt, and most of all with LoRA.
+_DEFAULTS = (
+    "lora+adapter",
+    "lora:4+adapter:4",
+    "lora:2+adapter:2",
+    "pad+lora-att:2",
+    "pad+lora-att:1",
+    "lora-att:2+adapter:1",
+    "lora-att:1",
+)
 _DEFAULTS_WITH_LLM = (
     *(f"pad+lora{rank}+llm-prompt" for rank in ("", ":4", ":2", ":1")),
     "lora-att:1+llm-prompt",
 )
-_MAX_DEFAULT_VALUES = 200_000
+_MAX_DEFAULT_VALUES = 225_000
 EVERY_VISION_METHOD = "add+pad+cat:16+lora:16+adapter:16"
-_BEHIND_THE_FRONT_END = "add+lora-att+adapter"
+_WITHOUT_CONV_LORA = "add+pad+lora-att+adapter"
 
 
 @dataclass(frozen=True)
@@ -102,13 +110,18 @@ class Recipe(Adaptation):
         return result
 
 
+def default_recipes(network: LipReader) -> list[Recipe]:
+    """Those that leave room for phrases and n-grams within 500 KB, best first."""
+    recipes = list(
+        map(Recipe.parse, _DEFAULTS_WITH_LLM if isinstance(network.decoder, LlmDecoder) else _DEFAULTS)
+    )
+    return [
+        one for one in recipes if sum(slot.size for slot in one.slots(network)) <= _MAX_DEFAULT_VALUES
+    ] or recipes[-1:]
+
+
 def default_recipe(network: LipReader) -> Recipe:
-    """The best that leaves room for phrases and n-grams within 500 KB."""
-    for text in _DEFAULTS_WITH_LLM if isinstance(network.decoder, LlmDecoder) else _DEFAULTS:
-        recipe = Recipe.parse(text)
-        if sum(slot.size for slot in recipe.slots(network)) <= _MAX_DEFAULT_VALUES:
-            break
-    return recipe
+    return default_recipes(network)[0]
 
 
 def engine_recipe(network: LipReader, method: str | None) -> Recipe:
@@ -122,7 +135,7 @@ def engine_recipe(network: LipReader, method: str | None) -> Recipe:
         return Recipe.parse(choice)
     adapts_front_end = any(method is ConvLora for method, _ in default_recipe(network).parts)
     return Recipe.parse(
-        (EVERY_VISION_METHOD if adapts_front_end else _BEHIND_THE_FRONT_END) + has_llm * "+llm-prompt:16"
+        (EVERY_VISION_METHOD if adapts_front_end else _WITHOUT_CONV_LORA) + has_llm * "+llm-prompt:16"
     )
 
 

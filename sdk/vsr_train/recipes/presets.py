@@ -72,6 +72,7 @@ PRESETS = {
         network=NetworkConfig(auxiliary_heads=True),
         recipe=GRID,
         prompted=0.3,
+        averaged=0.5,
     ),
     "grid": _as_in_the_paper(_GRID, batch=112, rate=0.008, warm_up=5000),
     "lrw": _as_in_the_paper(_LRW, batch=400, rate=0.004, warm_up=10_000),

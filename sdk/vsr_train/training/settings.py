@@ -37,3 +37,5 @@ class TrainingSettings:
     recipe: TrainingRecipe = GENERAL
     prompted: float = 0.0
     """The share of clips that are read with their speaker's prompt, which teaches the network to use one."""
+    averaged: float = 0.0
+    """The result is the mean of the weights over this last share of the steps."""

@@ -9,7 +9,7 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -27,6 +27,8 @@ from vsr_train.training.settings import TrainingSettings
 
 _COOLING_SHARE = 0.6
 _MAX_GRADIENT_NORM = 5.0
+_SNAPSHOTS_IN_A_RUN = 30
+_AVERAGE = "average."
 
 
 class Trainer:
@@ -46,6 +48,8 @@ class Trainer:
         self._hardware, self._processes = Hardware.best(), processes
         self.objective, self.settings, self.step = self._hardware.place(objective), settings, 0
         self.optimiser, self.scaler = Optimiser(objective, settings), self._hardware.scaler()
+        self.average: dict[str, Tensor] = {}
+        """Of the network's weights, at the snapshots so far."""
         frame_values = math.prod(settings.network.crop.shape) // settings.network.view.shrink**2
         self._batch_bytes = (
             4
@@ -97,8 +101,25 @@ class Trainer:
             self.scaler.step(self.optimiser)
             self.scaler.update()
             self.step += 1
+            self._average_weights()
             mean = loss.item() if mean is None else 0.98 * mean + 0.02 * loss.item()
             yield mean
+
+    def _average_weights(self) -> None:
+        """The mean of late weights lies in a flatter minimum than the last ones, and reads strangers
+        better."""
+        total, share = self.settings.steps, self.settings.averaged
+        snapshots = range(total, math.ceil(total * (1 - share)) - 1, -max(total // _SNAPSHOTS_IN_A_RUN, 1))[
+            ::-1
+        ]
+        if not share or self.step not in snapshots:
+            return
+        for name, weight in own_weights(self.objective.network).items():
+            so_far = self.average.get(name, weight).to(weight.device)
+            part = 1 / (snapshots.index(self.step) + 1)
+            self.average[name] = so_far.lerp(weight, part) if weight.is_floating_point() else weight.clone()
+        if self.step == total:
+            load_own_weights(self.objective.network, self.average)
 
     def _rate_share(self) -> float:
         total = self.settings.steps
@@ -108,7 +129,7 @@ class Trainer:
 
 def save_checkpoint(trainer: Trainer, path: Path, run: str) -> None:
     """`run` stands for the clips and the settings."""
-    tensors = own_weights(trainer.objective)
+    tensors = own_weights(trainer.objective) | {_AVERAGE + name: one for name, one in trainer.average.items()}
     for index, state in trainer.optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
     stored = {
@@ -139,6 +160,9 @@ def restore_checkpoint(trainer: Trainer, path: Path, run: str) -> None:
         # The fused optimiser walks memory in order, so its state needs the weight's own layout.
         laid_out = torch.empty_like(weights[int(index)]).copy_(tensor) if tensor.ndim else tensor
         state.setdefault(int(index), {})[name] = laid_out
+    trainer.average = {
+        key.removeprefix(_AVERAGE): tensors.pop(key) for key in list(tensors) if key.startswith(_AVERAGE)
+    }
     load_own_weights(trainer.objective, tensors)
     trainer.optimiser.load_state_dict({**trainer.optimiser.state_dict(), "state": state})
     if scaler := json.loads(notes["scaler"]):  # only float16 has one
