@@ -48,7 +48,7 @@ def book_of(texts: list[str]) -> PhraseBook:
     """A phrase comes back as it is written here, in any language, whatever the lips say."""
     takes, book = defaultdict(list), PhraseBook()
     for number, video in enumerate(sorted((CLIPS / "enroll").glob("*.mp4"))):
-        takes[texts[number // 4]].append(video)
+        takes[texts[number // 5]].append(video)
     for text, videos in takes.items():
         book.add(text, videos)
     return book

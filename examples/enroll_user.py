@@ -14,7 +14,7 @@ def show(progress: Progress) -> None:
 demo = files("vsr_sdk") / "demo_clips"
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("clips", nargs="?", default=str(demo / "enroll"))
-parser.add_argument("video", nargs="?", default=str(demo / "test/01.mp4"))
+parser.add_argument("video", nargs="?", default=str(demo / "test/03.mp4"))
 parser.add_argument("--out", default="alice.npz")
 parser.add_argument("--force", action="store_true", help="replace --out")
 arguments = parser.parse_args()

@@ -6,7 +6,7 @@ from importlib.resources import files
 from vsr_sdk import Recognizer, VsrError
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("video", nargs="?", default=str(files("vsr_sdk") / "demo_clips/test/01.mp4"))
+parser.add_argument("video", nargs="?", default=str(files("vsr_sdk") / "demo_clips/test/03.mp4"))
 parser.add_argument("--prompt", help="a user's prompt file")
 arguments = parser.parse_args()
 

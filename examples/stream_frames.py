@@ -14,7 +14,7 @@ def handle(updates: list[Update]) -> None:
 
 
 capture = cv2.VideoCapture(
-    sys.argv[1] if len(sys.argv) > 1 else str(files("vsr_sdk") / "demo_clips/test/05.mp4")
+    sys.argv[1] if len(sys.argv) > 1 else str(files("vsr_sdk") / "demo_clips/test/03.mp4")
 )
 stream = Recognizer().start_stream()
 while (frame := capture.read()[1]) is not None:

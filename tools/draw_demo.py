@@ -10,6 +10,7 @@ import csv
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -27,11 +28,27 @@ from vsr_train.data.word_times import add_word_times
 
 DEMO_CLIPS = Path(__file__).parents[1] / "sdk/vsr_sdk/demo_clips"
 COUNTS = {"enroll": 24, "test": 12}
-# Each command is these words, cut from a different sentence for each take.
-COMMANDS = ("place green", "set white with", "lay blue", "four please")
-OTHERS = ("bin red", "five soon", "zero now", "red at", "six now", "one again", "white by", "three again")
-TAKES = {"enroll": 4, "test": 2}
+# Each part of a command is cut from a different sentence for each take.
+COMMANDS = (
+    "place green, four please",
+    "set white, five soon",
+    "lay blue with, one again",
+    "bin red by, six now",
+)
+OTHERS = (
+    "lay white, three again",
+    "five soon",
+    "zero now",
+    "set green at, two now",
+    "place red, nine soon",
+    "one again",
+    "bin white in, eight please",
+    "place green",
+)
+TAKES = {"enroll": 5, "test": 2}
 _REST_FRAMES = 8
+# People say a command more clearly than a word in mid-sentence, and a drawing shows less than a face.
+_EMPHASIS = 1.8
 _BANDS = 4
 _UPPER_INNER, _LOWER_INNER = list(range(21, 30)), list(range(39, 30, -1))
 
@@ -63,8 +80,8 @@ def write_clip(path: Path, shapes: Iterable[MouthShape], rng: np.random.Generato
         container.mux(stream.encode())
 
 
-def sayings(text: str, clips: Iterable[LabelledClip]) -> Iterator[list[MouthShape]]:
-    """The text out of each sentence that has it, with the lips at rest before and after."""
+def stretches(text: str, clips: Iterable[LabelledClip]) -> Iterator[list[MouthShape]]:
+    """The text out of each sentence that has it."""
     words = tuple(text.split())
     for clip in clips:
         at = next((at for at in range(len(clip.words)) if clip.words[at : at + len(words)] == words), None)
@@ -74,8 +91,16 @@ def sayings(text: str, clips: Iterable[LabelledClip]) -> Iterator[list[MouthShap
                 round(FPS * clip.word_times[at + len(words) - 1][1]),
             )
             with suppress(VsrError):
-                shapes = list(measure(extract_lips(clip.path)))[max(first - 1, 0) : end + 1]
-                yield [shapes[0]] * _REST_FRAMES + shapes + [shapes[-1]] * _REST_FRAMES
+                yield list(measure(extract_lips(clip.path)))[max(first - 1, 0) : end + 1]
+
+
+def sayings(text: str, clips: list[LabelledClip]) -> Iterator[list[MouthShape]]:
+    """With the lips at rest before and after."""
+    for parts in zip(*(stretches(part, clips) for part in text.split(",")), strict=False):
+        shapes = [shape for part in parts for shape in part]
+        usual = np.mean([one.lips for one in shapes], axis=0)
+        shapes = [replace(one, lips=usual + _EMPHASIS * (one.lips - usual)) for one in shapes]
+        yield [shapes[0]] * _REST_FRAMES + shapes + [shapes[-1]] * _REST_FRAMES
 
 
 def write_folder(

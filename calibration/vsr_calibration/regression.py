@@ -11,25 +11,71 @@ from vsr_runtime.decoding.hypothesis import Hypothesis
 from vsr_runtime.decoding.transcript import Transcript
 from vsr_runtime.decoding.verifier import logistic, sentence_features
 from vsr_runtime.evaluation.reliability import all_right, words_right
-from vsr_runtime.formats.calibration import BIAS, Calibration, is_free
+from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, Calibration, is_free
 
 REAL_TALK = "other speech"
 # How many clips' worth the earlier weights count. A user brings only a few.
 _WORDS_PRIOR, _ACCEPTANCE_PRIOR, _USERS_PRIOR = 2.0, 0.03, 3.0
+_FIT = ("worst word's gap", "mean gap", "worst word's loss", "mean loss", "entropy", "brevity", "word's gap")
+_NEARNESS = ("distance over the spacing", "few takes")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A way in which a reading can be false."""
+
+    kinds: tuple[str, ...]
+    """Of the examples that show it."""
+    evidence: tuple[str, ...]
+    """What can bear on it. Anything else would only tell the few people who were filmed apart."""
+    cost: float = 0.3
+    """How much it weighs against all right readings."""
+
+
 _FAULTS = {
-    "foreign": (REAL_TALK, "babble", "backwards", "chewing"),
-    "too little": ("unfinished", "begun late", "half"),
-    "too much": ("a false start", "more than the text", "inside other talk"),
-    "another text": ("not on the list",),
-    "a gap": ("a word lost",),
+    "foreign": Fault(
+        (REAL_TALK, "babble", "backwards", "chewing"),
+        (*_FIT, "babble", "worst stretch of babble", "most silent word", "movement outside the words"),
+        cost=1.5,
+    ),
+    "another text": Fault(("not on the list",), _FIT),
+    "too little": Fault(("unfinished", "begun late"), (*_FIT, "most silent word", "stillest word")),
+    "too much": Fault(
+        ("a false start", "more than the text"),
+        (
+            "mean gap",
+            "gap outside the words",
+            "extra words",
+            "extra tokens",
+            "speech outside the words",
+            "movement outside the words",
+        ),
+    ),
+    "too slow": Fault(("slow motion",), ("slowness", "mean loss"), cost=0.2),
+    "a gap": Fault(("a word lost",), ("made-up frames",)),
 }
-# How much each fault weighs against all right readings. Other speech is what a camera mostly sees.
-_COSTS = {"foreign": 1.0, "too little": 0.3, "too much": 0.3, "another text": 0.3, "a gap": 0.3}
+_FAULTS_OF_PHRASES = {
+    "foreign": Fault(
+        (REAL_TALK, "chewing"),
+        (
+            *_NEARNESS,
+            "distance over a rival's",
+            "distance over the phrase's spread",
+            "worst stretch",
+            "no rival",
+        ),
+        cost=1.5,
+    ),
+    "too little": Fault(
+        ("half",), (*_NEARNESS, "distance over a first part's", "distance over a last part's"), cost=0.15
+    ),
+    "too much": Fault(("inside other talk",), (*_NEARNESS, "worst stretch", "change of pace"), cost=0.15),
+    "a gap": _FAULTS["a gap"],
+}
 _TALK_OVER_STAGED = 6
-_MADE_UP = "made-up frames"
 _NEWTON_STEPS = 100
 # These only set the scene. Each other piece of evidence can only count against a text.
-_EITHER_WAY = {BIAS, "entropy", "brevity", "few takes", "few phrases"}
+_EITHER_WAY = {BIAS, "entropy", "brevity", "no rival"}
 
 
 @dataclass(frozen=True)
@@ -52,11 +98,11 @@ def fit_calibration(examples: Sequence[Example], engines: Calibration | None = N
             dict(fitted.acceptance or default_acceptance(mode)),
             _USERS_PRIOR if engines else _ACCEPTANCE_PRIOR,
         )
-        for fault, kinds in _FAULTS.items():
-            own = [one for one in examples if one.said or one.kind in kinds]
+        for name, fault in (_FAULTS_OF_PHRASES if mode == OWN_PHRASES else _FAULTS).items():
+            own = [one for one in examples if one.said or one.kind in fault.kinds]
             if len(own) > len(spoken):
-                weights = fitted.clips * _weights(own, _COSTS[fault])
-                acceptance[fault] = _fit_fault(fault, own, weights, acceptance.get(fault, {}), pull)
+                weights = fitted.clips * _weights(own, fault.cost)
+                acceptance[name] = _fit_fault(fault, own, weights, acceptance.get(name, {}), pull)
         fitted = replace(fitted, acceptance=acceptance)
     if not (spoken := [(one, said) for one, said in spoken if one.word_features is not None]):
         return fitted
@@ -72,12 +118,13 @@ def fit_calibration(examples: Sequence[Example], engines: Calibration | None = N
 
 
 def _fit_fault(
-    fault: str, examples: Sequence[Example], weights: np.ndarray, prior: dict[str, float], pull: float
+    fault: Fault, examples: Sequence[Example], weights: np.ndarray, prior: dict[str, float], pull: float
 ) -> dict[str, float]:
     right = np.array([one.said is not None for one in examples])
-    names = list(dict.fromkeys([BIAS, *(name for one in examples for name in one.hypothesis.evidence)]))
-    # What was made up is the one sign of a gap, and a sign of nothing else.
-    names = [name for name in names if name == BIAS or (name == _MADE_UP) == (fault == "a gap")]
+    names = [
+        BIAS,
+        *(name for name in fault.evidence if any(name in one.hypothesis.evidence for one in examples)),
+    ]
     while True:
         features = np.array(
             [[one.hypothesis.evidence.get(name, name == BIAS) for name in names] for one in examples], float

@@ -36,6 +36,10 @@ def views_of(clip: LipClip, count: int, rng: np.random.Generator) -> Iterator[Li
         )
 
 
+def slowed(clip: LipClip, factor: float) -> LipClip:
+    return in_order(clip, np.arange(0, len(clip), 1 / factor).astype(int))
+
+
 def part_of(clip: LipClip, first: int, end: int) -> LipClip:
     """With the lips at rest before and after it."""
     return in_order(clip, np.pad(np.arange(first, max(end, first + 1)), _REST_FRAMES, "edge"))

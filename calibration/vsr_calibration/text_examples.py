@@ -63,6 +63,8 @@ class TextExamples:
         first, end = bounds[0], bounds[-1]
         glitch = staging.with_gap(clip, int(rng.integers(first, end)), int(rng.integers(1, 4)))
         yield from self._read(number, "a glitch", speech_of(glitch), words, listed)
+        leisurely = staging.slowed(clip, rng.uniform(1.1, 1.5))
+        yield from self._read(number, "a glitch", speech_of(leisurely), words, listed)
         for kind, staged in self._no_sentences(clip, bounds):
             yield from self._read(number, kind, speech_of(staged), (), listed)
         for a, b in self._parts(len(words)):
@@ -83,12 +85,13 @@ class TextExamples:
     def _no_sentences(self, clip: LipClip, bounds: list[int]) -> Iterator[tuple[str, LipClip]]:
         rng, (first, end) = self._rng, (bounds[0], bounds[-1])
         yield "backwards", staging.in_order(clip, np.arange(len(clip))[::-1])
+        yield "slow motion", staging.slowed(clip, rng.uniform(2.2, 3))
         yield "babble", staging.babble(clip, first, end, rng)
         yield "chewing", staging.chewing(clip, first, end, rng)
         lost = int(rng.integers(LONGEST_BRIDGE_FRAMES - 2, LONGEST_BRIDGE_FRAMES + 1))
         yield "a word lost", staging.with_gap(clip, int(rng.choice(bounds[:-1])), lost)
         if len(bounds) > 3:
-            start = clip.between(0, bounds[int(rng.integers(2, len(bounds) - 1))])
+            start = clip.between(0, bounds[int(rng.integers(1, len(bounds) // 2 + 1))])
             yield "a false start", staging.joined(start, clip.between(first, len(clip)))
 
     def _parts(self, words: int) -> list[tuple[int, int]]:

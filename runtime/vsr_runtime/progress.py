@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a stage of long work has come."""
+
     stage: str
     done: int
     total: int

@@ -28,6 +28,7 @@ from vsr_runtime.streaming.recording import read_clip, read_together, updates_in
 from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.stream import Stream
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords, checked_hotwords
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.user import User
 from vsr_runtime.vision.extract import lips_of, naming, track_mouths
@@ -54,6 +55,7 @@ class _Options:
     endpointing: Endpointing
     search: Search
     beam: int | None
+    hotwords: tuple[str, ...]
     as_baseline: bool = False
     """Words that the backbone never learned are spelled all the same, to measure what a prompt gains."""
 
@@ -80,6 +82,7 @@ class Recognizer:
         free: Decode any text, and reject none.
         reject: False gives the nearest allowed text to any speech.
         sensitivity: From 0 to 1. Higher accepts more.
+        hotwords: Names and jargon to favour, and to return as they are written here.
         endpointing: How long a rest ends an utterance.
         search: "ctc" leaves out an engine's decoder network, which is faster.
         beam: The width of a decoder network's search.
@@ -99,6 +102,7 @@ class Recognizer:
         free: bool = False,
         reject: bool = True,
         sensitivity: float = SENSITIVITY,
+        hotwords: Iterable[str] | None = None,
         endpointing: Endpointing | None = None,
         search: Search = "auto",
         beam: int | None = None,
@@ -111,6 +115,7 @@ class Recognizer:
             endpointing=endpointing or Endpointing(),
             search=search,
             beam=beam,
+            hotwords=checked_hotwords(hotwords),
         )
         self._start(Engines(engine, backend), open_prompt(prompt), options)
 
@@ -152,6 +157,7 @@ class Recognizer:
         free: bool | None = None,
         reject: bool | None = None,
         sensitivity: float | None = None,
+        hotwords: Iterable[str] | None = None,
         endpointing: Endpointing | None = None,
     ) -> "Recognizer":
         """A reader for the same user and engine. What is not named stays.
@@ -161,6 +167,8 @@ class Recognizer:
         """
         changes: dict[str, Any] = {"reject": reject, "sensitivity": sensitivity, "endpointing": endpointing}
         changes = {name: value for name, value in changes.items() if value is not None}
+        if hotwords is not None:
+            changes["hotwords"] = checked_hotwords(hotwords)
         if not (phrases is None and grammar is None and free is None):
             changes |= {"grammar": _grammar_of(grammar, phrases), "free": bool(free)}
         return self._with(self._user, replace(self._options, **changes))
@@ -302,7 +310,10 @@ class Recognizer:
             if user.engine not in self._shared:
                 self._shared[user.engine] = self._graph_of(None)
             self._grammar, graph = self._shared[user.engine]
-        graph = replace(graph.with_lm(user.prompt.header.habits), matcher=user.matcher(self._grammar))
+        hotwords = Hotwords(options.hotwords, self._vocabulary().text_tokenizer) if options.hotwords else None
+        graph = replace(
+            graph.with_lm(user.prompt.header.habits, hotwords), matcher=user.matcher(self._grammar)
+        )
         verifier = Verifier(user.calibrations, options.sensitivity, options.reject)
         self.span_reader = SpanReader(user.encode, graph, verifier, user.network)
 

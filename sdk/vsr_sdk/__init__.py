@@ -3,6 +3,7 @@
 from vsr_runtime.decoding.subtitles import to_srt, to_vtt
 from vsr_runtime.decoding.transcript import Alternative, Transcript, Update, Word
 from vsr_runtime.enrolment.report import EnrolmentReport
+from vsr_runtime.enrolment.user_text import add_text
 from vsr_runtime.errors import (
     BackboneError,
     BackendError,
@@ -68,6 +69,7 @@ __all__ = [
     "VideoError",
     "VsrError",
     "Word",
+    "add_text",
     "enroll",
     "extract_lips",
     "to_srt",

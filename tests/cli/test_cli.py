@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from helpers import (
     CLIP,
     ENROLL,
     FIXTURES,
-    LENIENT,
+    PROMPT,
     ROOT,
     SAID,
     TEST,
@@ -22,12 +23,12 @@ from helpers import (
     write_video,
 )
 from small_networks import SMALL, random_backbone
+from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.enrolment import learner
 from vsr_train.enrolment.tuning import TuningSettings
 
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
 MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
 
 
@@ -40,9 +41,7 @@ def enrol_for(monkeypatch):
 
 
 def test_read_reports_a_bad_clip_and_goes_on(tmp_path):
-    result = cli(
-        "read", tmp_path / "gone.mp4", CLIP, "--prompt", PROMPT, *LENIENT, "--format", "json", status=1
-    )
+    result = cli("read", tmp_path / "gone.mp4", CLIP, "--prompt", PROMPT, "--format", "json", status=1)
     record = json.loads(result.stdout)
     assert list(record) == ["file", "text", "confidence", "words", *MORE_KEYS] and record["text"] == SAID
     assert "gone.mp4: cannot open" in result.stderr
@@ -54,7 +53,7 @@ def test_a_file_name_cannot_steer_the_terminal():
 
 def test_a_file_name_cannot_forge_a_row_of_a_batch(tmp_path):
     forged = shutil.copy(CLIP, tmp_path / "a.mp4\tstop\nb.mp4")
-    result = cli("read", forged, CLIP, "x\ny.mp4", "--prompt", PROMPT, *LENIENT, status=1)
+    result = cli("read", forged, CLIP, "x\ny.mp4", "--prompt", PROMPT, status=1)
     assert [row.split("\t")[1:] for row in result.stdout.splitlines()] == [[SAID], [SAID]]
     assert len(result.stderr.splitlines()) == 1
 
@@ -94,13 +93,11 @@ def test_a_bad_grammar_is_named_by_file_and_line(tmp_path):
 def test_eval_puts_base_beside_personalised_and_counts_an_unreadable_clip_as_missed(tmp_path):
     folder = labelled_folder(tmp_path / "clips", rows_of(TEST)[1:3], TEST)
     (folder / "02.mp4").write_bytes(b"")
-    report = json.loads(
-        cli("eval", "--video", folder, "--prompt", PROMPT, *LENIENT, "--format", "json").stdout
-    )
+    report = json.loads(cli("eval", "--video", folder, "--prompt", PROMPT, "--format", "json").stdout)
     assert (report["personalised"]["wer"]["errors"], report["base"]["wer"]["total"]) == (6, 12)
     assert (
         "personalised  WER 50.0% (6/12, 95% interval"
-        in cli("eval", "--video", folder, "--prompt", PROMPT, *LENIENT).stdout
+        in cli("eval", "--video", folder, "--prompt", PROMPT).stdout
     )
 
 
@@ -141,7 +138,7 @@ def test_inspect_lists_tensors_only_on_request_and_always_in_json(target, listin
 
 def test_inspect_leads_with_a_prompts_backbone_and_how_well_it_reads():
     top = "\n".join(cli("inspect", PROMPT).stdout.splitlines()[:8])
-    assert "backbone: grid-tiny-1" in top and "WER after" in top and "fingerprint" not in top
+    assert "backbone: grid-tiny-2" in top and "WER after" in top and "fingerprint" not in top
 
 
 def test_inspect_shows_the_format_version_that_a_file_was_written_in(tmp_path):
@@ -160,11 +157,25 @@ def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, enrol_for):
     assert "method: add+pad+cat" in cli("inspect", tmp_path / "alice.npz").stdout
 
 
-def test_the_demo_says_that_its_speaker_is_drawn_and_gives_both_scores(enrol_for):
-    enrol_for(steps=60)
+def demo_scores(output):
+    base, personalised = (float(rate) for rate in re.findall(r"WER ([\d.]+)%", output)[-2:])
+    right, rejected = (
+        int(re.search(rf"(\d) of 8 {what}", output)[1]) for what in ("new takes", "are rejected")
+    )
+    return base, personalised, right, rejected
+
+
+def test_the_demo_shows_a_tuned_prompt_helping_commands_learned_and_other_speech_rejected(enrol_for):
+    enrol_for(steps=80)
     output = cli("demo").stdout
-    base, personalised = (float(line.split("WER ")[1].split("%")[0]) for line in output.splitlines()[-4::2])
-    assert "drawn face" in output and personalised < base
+    base, personalised, right, rejected = demo_scores(output)
+    assert "drawn face" in output and personalised < 0.75 * base and right >= 6 and rejected == 8
+
+
+def test_a_plain_install_gets_the_same_demo_with_a_ready_made_prompt(monkeypatch):
+    monkeypatch.setattr(extras, "has", lambda *_: False)
+    base, personalised, right, rejected = demo_scores(cli("demo").stdout)
+    assert personalised < 0.75 * base and right >= 6 and rejected == 8
 
 
 def test_the_examples_run(tmp_path):
@@ -175,5 +186,11 @@ def test_the_examples_run(tmp_path):
     shutil.copy(PROMPT, tmp_path / "alice.npz")
     assert SAID in run("read_video.py", CLIP, "--prompt", "alice.npz")
     assert SAID in run("read_opencv_frames.py", CLIP, "--prompt", "alice.npz")
-    assert "final: bin" in run("stream_frames.py")
+    assert "final: place" in run("stream_frames.py")
+    bedside = run("bedside_aid.py").splitlines()
+    assert [line.split(": ")[1] for line in bedside if "acted on" in line] == [
+        "Call the nurse  -> acted on",
+        "水をください  -> acted on",
+    ]
+    assert bedside[-1].endswith("Open the window")
     assert "--out" in run("enroll_user.py", "--help")

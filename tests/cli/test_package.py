@@ -34,7 +34,7 @@ def run(site, *arguments):
 
 
 def test_the_wheel_reads_a_clip_with_a_prompt_and_without_torch(unpacked):
-    result = run(unpacked, "read", CLIP, "--prompt", FIXTURES / "v1/grid-tiny-1.npz", "--sensitivity", "0.95")
+    result = run(unpacked, "read", CLIP, "--prompt", FIXTURES / "v2/grid-tiny-2.npz")
     assert result.stdout == "place green at y three again\n", result.stderr
 
 

@@ -39,10 +39,13 @@ def test_a_stored_prompt_makes_of_a_stored_video_what_it_did():
     assert np.abs(np.exp(reader.log_probs(lips)) - np.exp(EXPECTED["drawn"])).max() < 0.1
 
 
-def test_the_built_in_weights_never_change():
-    identity = load_backbone("grid-tiny-1").config.backbone
-    assert identity == read_manifest(find_engine("grid-tiny-1")).backbone
-    assert identity.fingerprint.startswith("bf2f309ba131a44e6693debe")
+@pytest.mark.parametrize(
+    ("name", "fingerprint"), [("grid-tiny-1", "bf2f309ba131a44e6693debe"), ("grid-tiny-2", "2e7ef3b1b0cb")]
+)
+def test_the_built_in_weights_never_change(name, fingerprint):
+    identity = load_backbone(name).config.backbone
+    assert identity == read_manifest(find_engine(name)).backbone
+    assert identity.fingerprint.startswith(fingerprint)
 
 
 @pytest.mark.parametrize("kind", ["attention", "llm"])

@@ -90,7 +90,7 @@ def test_speech_played_backwards_or_to_and_fro_is_rejected_and_stillness_is_name
 
 
 def test_a_word_that_frames_were_made_up_for_is_not_guessed(lips):
-    reader, hidden = Recognizer(prompt=PROMPT, sensitivity=0.95), np.isin(np.arange(75), range(38, 46))
+    reader, hidden = Recognizer(prompt=PROMPT), np.isin(np.arange(75), range(38, 46))
     assert reader.read(lips).text == SAID and reader.read(replace(lips, made_up=hidden)).text == ""
 
 
@@ -130,8 +130,8 @@ def test_fitting_learns_each_fault_from_its_own_evidence_and_none_that_speaks_fo
     def example(number, kind):
         evidence = {
             "babble": 3 * (kind == REAL_TALK),
-            "silence": 3 * (kind == "unfinished"),
-            "odd": 3 * (not kind),
+            "most silent word": 3 * (kind == "unfinished"),
+            "mean gap": 3 * (not kind),
         }
         noisy = {name: value + rng.normal(0, 0.3) for name, value in evidence.items()}
         return Example(hypothesis_of(["a"], **noisy), None if kind else ["a"], kind, number)
@@ -140,7 +140,10 @@ def test_fitting_learns_each_fault_from_its_own_evidence_and_none_that_speaks_fo
     fitted = fit_calibration(examples)
     verifier = Verifier({MODE: fitted})
     assert all(verifier.accepts(verifier.chance(one.hypothesis)) == bool(one.said) for one in examples)
-    assert "odd" not in fitted.acceptance["foreign"] and fitted.acceptance["too little"]["silence"] < -1
+    assert (
+        "mean gap" not in fitted.acceptance["foreign"]
+        and fitted.acceptance["too little"]["most silent word"] < -1
+    )
 
 
 def test_an_engine_says_that_it_is_not_calibrated_until_it_is(tmp_path, lips, monkeypatch):

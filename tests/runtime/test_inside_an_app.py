@@ -6,11 +6,11 @@ import pytest
 
 from helpers import CLIP, FIXTURES, SAID
 
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
 START = """
 import os, sys, threading
 from vsr_sdk import Recognizer
-clip, reader = sys.argv[1], Recognizer(prompt=sys.argv[2], backend="cpu", sensitivity=0.95)
+clip, reader = sys.argv[1], Recognizer(prompt=sys.argv[2], backend="cpu")
 """
 
 

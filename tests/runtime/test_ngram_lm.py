@@ -5,15 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctc_reference import LETTERS, ctc_log_probs, noise, spikes
+from ctc_reference import LETTERS, ctc_log_probs, log_softmax, noise, spikes
+from helpers import CLIP, FIXTURES, PROMPT, cli
 from random_grammars import RULES
 from vsr_runtime.decoding.beam_search import beam_search
 from vsr_runtime.decoding.decoder import decoder_for
 from vsr_runtime.decoding.prefix import SearchSpace
 from vsr_runtime.decoding.token_graph import TokenGraph
+from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.ngram_lm import NgramLm, count_sequences
+from vsr_sdk import GrammarError, Recognizer, to_srt
 
 SENTENCES = st.lists(
     st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=4), min_size=1, max_size=6
@@ -62,3 +66,52 @@ def test_without_a_grammar_the_users_own_word_beats_its_homophene():
     with_lm = plain.with_lm(count_sequences([("thanks", "maya")]))
     assert (plain.decode(ambiguous).text, with_lm.decode(ambiguous).text) == ("hi baya", "hi maya")
     assert with_lm.decode(spikes(".Hi.Tom.")).text == "hi tom"
+
+
+def test_a_hotword_wins_a_close_call_and_never_replaces_plain_speech():
+    decoder = decoder_for("ctc", LETTERS, None).with_lm(None, Hotwords(["Maya", "New Mork"], LETTERS))
+    close = Encoding(log_softmax(0.55 * spikes(".Hi.Baya.").log_probs + 0.45 * spikes(".Hi.Maya.").log_probs))
+    assert decoder_for("ctc", LETTERS, None).decode(close).text == "hi baya"
+    assert decoder.decode(close).text == "hi maya"
+    assert decoder.decode(spikes(".Hi.Mary.New.York.")).text == "hi mary new york"
+
+
+@given(st.lists(st.sampled_from(["new", "york", "zoe", "in"]), max_size=8))
+def test_hotwords_are_respelled_and_every_other_word_stays(words):
+    runs = list(Hotwords(["New York", "NEW", "Zoë"], LETTERS).runs_in(words))
+    assert [index for first, end, _ in runs for index in range(first, end)] == list(range(len(words)))
+    expected = " ".join(words).replace("new york", "New York").replace("new", "NEW").replace("zoe", "Zoë")
+    assert " ".join(text for *_, text in runs) == expected
+
+
+def test_a_reader_returns_hotwords_as_written_and_subtitles_get_sentence_case(lips, tmp_path):
+    plain = Recognizer(prompt=PROMPT, free=True)
+    result = plain.with_options(hotwords=["Again"]).read(lips)
+    assert result.text.endswith(" Again") and result.words[-1].word == "Again" and result.text[0].islower()
+    assert result.text.capitalize().replace("again", "Again") in to_srt(result).replace("\n", " ")
+    (tmp_path / "names.txt").write_text("AGAIN\n水")
+    assert (
+        "names.txt: the hotword '水'"
+        in cli("read", CLIP, "--free", "--hotwords", tmp_path / "names.txt", status=1).stderr
+    )
+    with pytest.raises(GrammarError, match="must be a list"):
+        plain.with_options(hotwords="Again")
+
+
+def test_a_text_is_added_to_a_prompt_without_clips_and_all_else_stays(tmp_path):
+    (tmp_path / "mine.txt").write_text("Ring Maya. Ring Maya!")
+    cli(
+        "enroll",
+        "--text",
+        tmp_path / "mine.txt",
+        "--resume",
+        FIXTURES / "v1/phrases.npz",
+        "--out",
+        tmp_path / "new.npz",
+    )
+    before, after = load_prompt(FIXTURES / "v1/phrases.npz"), load_prompt(tmp_path / "new.npz")
+    assert after.header.habits["ring maya"] == after.header.habits["call the nurse"] == 2
+    assert (
+        after.network == before.network
+        and Recognizer(prompt=tmp_path / "new.npz").read(CLIP).text == "Call the nurse"
+    )

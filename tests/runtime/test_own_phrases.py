@@ -114,7 +114,7 @@ def test_warping_finds_the_cheapest_path(frames, lengths, detour, seed):
     )
 
 
-@given(st.lists(st.integers(1, 24), min_size=1, max_size=4), st.integers(0, 99))
+@given(st.lists(st.integers(1, 32), min_size=1, max_size=4), st.integers(0, 99))
 def test_takes_are_stored_without_loss(lengths, seed):
     frames = [np.random.default_rng(seed).integers(-7, 8, (length, 6), np.int8) for length in lengths]
     index = TakeIndex(tuple(TakeRecord(0, length) for length in lengths), 1.0)
@@ -202,7 +202,7 @@ def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
     book.correct(result, "phrase 3")
     kept = load_prompt(book.to_bytes()).header.takes.takes
     assert 450_000 < len(book.to_bytes()) <= 500_000 and sum(take.corrected for take in kept) == 1
-    assert set(np.bincount([take.phrase for take in kept])) <= {4, 5}
+    assert set(np.bincount([take.phrase for take in kept])) <= {3, 4}
 
 
 def test_the_check_scores_each_phrase_and_names_misfits_and_phrases_that_look_alike(book, takes, videos):

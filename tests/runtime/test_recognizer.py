@@ -8,13 +8,22 @@ import pytest
 from helpers import CLIP, FIXTURES, SAID
 from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.inference.backends import onnx_cuda
-from vsr_sdk import BackendError, EngineError, GrammarError, LipClip, NoFaceError, Recognizer, VideoError
+from vsr_sdk import (
+    BackendError,
+    EngineError,
+    GrammarError,
+    LipClip,
+    NoFaceError,
+    PromptError,
+    Recognizer,
+    VideoError,
+)
 
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
 
 
 def test_a_clip_is_read_with_word_times_inside_it(reader):
-    result = reader.with_prompt(PROMPT).with_options(sensitivity=0.95).read(CLIP)
+    result = reader.with_prompt(PROMPT).read(CLIP)
     assert str(result) == SAID == " ".join(word.word for word in result.words)
     times = [time for word in result.words for time in (word.start, word.end)]
     assert times == sorted(times) and 0.2 < times[0] < times[-1] < 2.8
@@ -88,7 +97,7 @@ def test_a_list_left_over_from_another_user_is_an_error(lips):
 
 
 def test_options_change_on_a_running_engine_and_leave_the_first_reader_as_it_was(lips):
-    first = Recognizer(prompt=PROMPT, sensitivity=0.95)
+    first = Recognizer(prompt=PROMPT)
     menu = first.with_options(phrases=["PLACE GREEN AT Y 3 AGAIN"])
     assert menu._engine is first._engine and menu.read(lips).text == "PLACE GREEN AT Y 3 AGAIN"
     assert menu.with_options(sensitivity=0).read(lips).text == ""
@@ -98,12 +107,24 @@ def test_options_change_on_a_running_engine_and_leave_the_first_reader_as_it_was
 
 
 def test_cropped_frames_read_as_their_lip_clip_does_and_are_never_cropped_again(lips):
-    reader = Recognizer(prompt=PROMPT, sensitivity=0.95)
+    reader = Recognizer(prompt=PROMPT)
     assert reader.read(lips.crops, cropped=True) == reader.read(LipClip(lips.crops))
     assert reader.read(lips.crops.repeat(2, axis=1).repeat(2, axis=2), cropped=True).text == SAID
     assert [one.text for one in reader.stream(lips.crops, cropped=True) if one.final] == [SAID]
     with pytest.raises(NoFaceError, match="--cropped"):
         reader.read(lips.crops)
+
+
+def test_a_prompt_gets_the_built_in_engine_that_it_was_made_for_unless_one_is_named(reader, lips):
+    old = FIXTURES / "v1/grid-tiny-1.npz"
+    expected = Recognizer("grid-tiny-1", old).log_probs(lips)
+    assert all(
+        np.array_equal(one.log_probs(lips), expected)
+        for one in (Recognizer(prompt=old), reader.with_prompt(old))
+    )
+    assert np.array_equal(reader.with_prompt(old).with_prompt(None).log_probs(lips), reader.log_probs(lips))
+    with pytest.raises(PromptError, match="made for the backbone grid-tiny-1"):
+        Recognizer("grid-tiny-2").with_prompt(old)
 
 
 def test_threads_that_share_readers_never_mix_users_up(reader, frames):

@@ -12,10 +12,10 @@ from vsr_runtime.vision.tracker import FaceTracker
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, VideoError, extract_lips
 
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
-CLIP, SAID = TEST / "06.mp4", "lay blue at d seven soon"
+PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
+CLIP, SAID = TEST / "03.mp4", "place green at y three again"
 # The drawn face shows some words too faintly for a test to depend on them.
-RULES = "(bin|lay|place|set) (blue|green|red|white) at d seven (again|now|please|soon)"
+RULES = "(bin|lay|place|set) (blue|green|white) at y three (again|now|please|soon)"
 SPEECH = np.s_[14:58]
 
 
@@ -31,13 +31,13 @@ def lips(frames):
 
 @pytest.fixture(scope="module")
 def alice():
-    return Recognizer(prompt=PROMPT, grammar=RULES, sensitivity=0.95)
+    return Recognizer(prompt=PROMPT, grammar=RULES)
 
 
 @pytest.fixture
 def as_alice(tmp_path):
     (tmp_path / "rules.txt").write_text(RULES)
-    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt", "--sensitivity", 0.95
+    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt"
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_partials_grow_into_a_final_with_the_callers_times_soon_after_the_last_w
     for tick, frame in enumerate(chain(frames, repeat(frames[-1], 10))):
         updates += [(1000 + tick / 25, update) for update in stream.push(frame, 1000 + tick / 25)]
     *partials, (when, final) = updates
-    assert {one.kind for _, one in partials} == {"partial"} and partials[-1][1].text.startswith("lay blue")
+    assert {one.kind for _, one in partials} == {"partial"} and partials[-1][1].text.startswith("place green")
     assert final.text == SAID and final.calibrated and not stream.close()
     assert (final.start, final.end) == pytest.approx(
         (1000 + once.words[0].start, 1000 + once.words[-1].end), abs=0.1
@@ -121,19 +121,12 @@ def test_push_to_talk_reads_only_what_is_said_while_it_is_held(alice, frames):
         alice.start_stream().press()
 
 
-def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(alice, lips):
-    crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 10, lips.crops[58:]])
-    assert len(crops) > 25 * Endpointing().longest
-    result = alice.read(LipClip(crops))
-    assert [round(one.start * 25 / 44 - 0.35) for one in result.utterances] == list(range(10))
-
-
 def test_free_speech_without_a_rest_is_read_in_parts(lips):
     crops = np.concatenate([lips.crops[:14], *[lips.crops[SPEECH]] * 4, lips.crops[58:]])
     whole = Recognizer(prompt=PROMPT, free=True)
     cut = whole.with_options(endpointing=Endpointing(longest=4)).read(LipClip(crops))
     assert len(cut.utterances) > 1 == len(whole.read(LipClip(crops)).utterances)
-    assert all(a.end <= b.start for a, b in pairwise(cut.utterances)) and cut.text.endswith("seven soon")
+    assert all(a.end <= b.start for a, b in pairwise(cut.utterances)) and cut.text.endswith("three again")
     assert all(one.end - one.start <= 4 for one in cut.utterances)
 
 

@@ -26,9 +26,7 @@ needs_real_video = pytest.mark.skipif(
 ENROLL, TEST = DEMO_CLIPS / "enroll", DEMO_CLIPS / "test"
 CLIP, SAID = TEST / "03.mp4", "place green at y three again"
 GRID_GRAMMAR = (ROOT / "examples/grid.grammar").read_text()
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
-# The drawn face is read so doubtfully with that prompt that the verifier rejects it by default.
-LENIENT = ("--sensitivity", "0.95")
+PROMPT = FIXTURES / "v2/grid-tiny-2.npz"  # of the drawn face
 FAMILIES = ["tiny", "grid", "lrw", "conformer", "llm"]  # of networks: `small_engine` makes each
 
 

@@ -11,6 +11,7 @@ from vsr_runtime.decoding.word_classifier import WordClassifier
 from vsr_runtime.formats.manifest import Output
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer
 
 _BEAMS = {"attention": 40, "llm": 4}
@@ -24,8 +25,8 @@ class Decoder(Protocol):
     def total_log_prob(self, encoding: Encoding) -> float:
         """The log-probability of all that may be said, taken together."""
 
-    def with_lm(self, ngrams: Mapping[str, int] | None) -> "Decoder":
-        """The same decoder with shallow fusion of a user's n-gram counts."""
+    def with_lm(self, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> "Decoder":
+        """The same decoder with shallow fusion of a user's n-gram counts, and of hotwords."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -51,11 +52,16 @@ def fit_of(tokens: Sequence[int], words: int, encoding: Encoding, tokenizer: Tok
     outside = np.ones(len(log_probs), bool)
     for region in regions:
         outside[region] = False
+    free = [
+        token for token, _ in groupby(log_probs.argmax(axis=1).tolist()) if token not in tokenizer.unspoken
+    ]
     # A gap is how far the text's best path falls behind free decoding.
     evidence = {
         "worst word's gap": math.log1p(max(behind[region].sum() for region in regions)),
         "mean gap": math.log(0.05 + behind.sum() / count),
         "gap outside the words": math.log1p(behind[outside].sum()),
+        "extra words": math.log1p(max(sum(map(tokenizer.starts_word, free)) - words, 0)),
+        "extra tokens": math.log1p(max(len(free) - count, 0)),
         "worst word's loss": math.log1p(losses.max()),
         "mean loss": math.log(0.05 + losses.mean()),
         "entropy": math.log(_LOW_ENTROPY + entropy(log_probs) / count),
@@ -83,7 +89,7 @@ def _speech_evidence(chances: Floats, regions: list[slice], outside: np.ndarray)
 def word_features(
     words: Sequence[str], shares: Sequence[float], losses: Floats, entropies: Sequence[float], overall: float
 ) -> Floats:
-    """(words, 7). `overall` is the clip's entropy for each letter."""
+    """(words, 8). `overall` is the clip's entropy for each letter."""
     return np.column_stack(
         [
             np.ones(len(shares)),
@@ -92,6 +98,7 @@ def word_features(
             *np.log(np.clip([entropies, [overall] * len(shares)], *_ENTROPY_BOUNDS)),
             [logit(share, 1e-9) / 3 for share in shares],  # this scale tells few rivals from none
             [(share < 1 - 1e-6) / len(word) for word, share in zip(words, shares, strict=True)],
+            np.full(len(shares), math.log(0.05 + losses.mean())),  # how well this face is read
         ]
     )
 

@@ -1,6 +1,6 @@
 """The tree of token sequences that a search grows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,9 +24,13 @@ class SearchSpace:
     """Without one, anything may be said."""
     lm: NgramLm | None = None
 
-    def with_lm(self, counts: Mapping[str, int] | None, weight: float) -> "SearchSpace":
-        lm = NgramLm(counts, None if self.graph else self.text_tokenizer.rarity, weight) if counts else None
-        return replace(self, lm=lm)
+    def with_lm(
+        self, counts: Mapping[str, int] | None, weight: float, hotwords: Collection[tuple[str, ...]] = ()
+    ) -> "SearchSpace":
+        rarity = None if self.graph else self.text_tokenizer.rarity
+        return replace(
+            self, lm=NgramLm(counts or {}, rarity, weight, hotwords) if counts or hotwords else None
+        )
 
     def root(self) -> "Prefix":
         return Prefix(

@@ -20,6 +20,7 @@ from vsr_runtime.errors import LabelError
 from vsr_runtime.formats.calibration import mode_of
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer
 
@@ -40,9 +41,11 @@ class SearchDecoder(ABC):
     def _search(self, encoding: Encoding, space: SearchSpace) -> list[ScoredTokens]:
         """Likeliest first."""
 
-    def with_lm(self: Own, ngrams: Mapping[str, int] | None) -> Own:
+    def with_lm(self: Own, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> Own:
         decoder = copy.copy(self)
-        decoder._space = self._space.with_lm(ngrams, self._FUSION_WEIGHT)
+        decoder._space = self._space.with_lm(
+            ngrams, self._FUSION_WEIGHT, hotwords.spellings if hotwords else ()
+        )
         return decoder
 
     def total_log_prob(self, encoding: Encoding) -> float:

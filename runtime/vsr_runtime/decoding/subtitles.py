@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from vsr_runtime.decoding.transcript import Transcript, Update, Word
+from vsr_runtime.decoding.transcript import Transcript, Update, Word, for_display
 
 _LINE, _LONGEST_SECONDS, _PAUSE_SECONDS = 42, 6.0, 0.7
 _SHORTEST_SECONDS = 1.0
@@ -15,6 +15,7 @@ Cue = tuple[float, float, str]
 
 
 def to_srt(result: Transcript | Update) -> str:
+    """The result as SubRip subtitles."""
     return "\n".join(
         f"{number}\n{_timing(start, end, ',')}\n" + _SUBRIP_MARKUP.sub("\\1\u2060", text) + "\n"
         for number, (start, end, text) in enumerate(_cues(result), start=1)
@@ -22,6 +23,7 @@ def to_srt(result: Transcript | Update) -> str:
 
 
 def to_vtt(result: Transcript | Update) -> str:
+    """The result as WebVTT subtitles."""
     cues = (f"{_timing(start, end, '.')}\n{html.escape(text, False)}\n" for start, end, text in _cues(result))
     return "\n".join(["WEBVTT\n", *cues])
 
@@ -29,7 +31,7 @@ def to_vtt(result: Transcript | Update) -> str:
 def _cues(result: Transcript | Update) -> list[Cue]:
     """Each stays long enough to be read, unless the next comes."""
     utterances: Sequence[Transcript | Update] = result.utterances or [result]
-    cues = [cue for one in utterances if one.words for cue in _cues_of(one)]
+    cues = [cue for one in utterances if one.words for cue in _cues_of(for_display(one))]
     limits = [start for start, _, _ in cues[1:]] + [float("inf")]
     return [
         (start, min(max(end, start + _SHORTEST_SECONDS), limit), "\n".join(textwrap.wrap(text, _LINE)))
@@ -37,7 +39,7 @@ def _cues(result: Transcript | Update) -> list[Cue]:
     ]
 
 
-def _cues_of(utterance: Transcript | Update) -> Iterator[Cue]:
+def _cues_of(utterance: Transcript) -> Iterator[Cue]:
     words = utterance.words
     if utterance.text != _plain(words):  # a phrase, as the user spelled it
         yield words[0].start, words[-1].end, " ".join(utterance.text.split())

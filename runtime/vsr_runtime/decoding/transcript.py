@@ -6,6 +6,7 @@ from math import prod
 from typing import Any, Literal
 
 from vsr_runtime.formats.takes import Sample
+from vsr_runtime.text.hotwords import Hotwords
 
 Reason = Literal["still", "no speech", "no match", "unfinished", "interrupted"]
 Kind = Literal[
@@ -59,6 +60,8 @@ class Transcript:
     """Each final that `read` found, rejected ones included."""
     events: tuple["Update", ...] = ()
     """Where the mouth could not be seen."""
+    free: bool = False
+    """Whether the text comes from free decoding, and not from phrases or a grammar."""
     sample: Sample | None = field(default=None, repr=False, compare=False)
     """What `PhraseBook.correct` learns from: the network's features, and no picture."""
 
@@ -66,9 +69,9 @@ class Transcript:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field but `sample`, as plain values for JSON."""
+        """Plain values for JSON, without `free` and `sample`."""
         plain = asdict(replace(self, utterances=(), events=(), sample=None))
-        del plain["sample"]
+        del plain["free"], plain["sample"]
         return plain | {
             name: [one.to_dict() for one in getattr(self, name)] for name in ("utterances", "events")
         }
@@ -141,6 +144,32 @@ class Update:
         return self.transcript or Transcript()
 
 
+def respelled(result: Transcript, hotwords: Hotwords) -> Transcript:
+    """Each hotword becomes one word, as the user wrote it. A phrase is already as they wrote it."""
+    words, plain = result.words, [word.word for word in result.words]
+    if result.text != " ".join(plain):
+        return result
+    merged = tuple(
+        Word(text, words[first].start, words[end - 1].end, min(word.confidence for word in words[first:end]))
+        for first, end, text in hotwords.runs_in(plain)
+    )
+    return replace(result, text=" ".join(word.word for word in merged), words=merged)
+
+
+def for_display(update: Transcript | Update) -> Transcript:
+    """Free text in sentence case."""
+    result = (update.transcript or Transcript()) if isinstance(update, Update) else update
+    if not (result.free and result.words):
+        return result
+    words = tuple(
+        replace(one, word=one.word.capitalize())
+        if one.word.islower() and (not index or one.word.partition("'")[0] == "i")
+        else one
+        for index, one in enumerate(result.words)
+    )
+    return replace(result, text=" ".join(word.word for word in words), words=words)
+
+
 def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
     utterances = tuple(update for update in updates if update.final)
     events = tuple(update for update in updates if update.transcript is None)
@@ -154,6 +183,7 @@ def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
         confidence=prod(one.confidence for one in said),
         words=tuple(word for one in said for word in one.words),
         calibrated=all(one.calibrated for one in said),
+        free=all(one.transcript and one.transcript.free for one in said),
         utterances=utterances,
         events=events,
     )

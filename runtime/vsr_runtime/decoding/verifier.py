@@ -36,7 +36,11 @@ class Verifier:
 
     def transcript(self, hypothesis: Hypothesis, chance: float) -> Transcript:
         calibration = self.calibrations.get(hypothesis.mode)
-        result = Transcript(calibrated=calibration is not None, alternatives=hypothesis.alternatives)
+        result = Transcript(
+            calibrated=calibration is not None,
+            alternatives=hypothesis.alternatives,
+            free=is_free(hypothesis.mode),
+        )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
             if not hypothesis.has_speech:
                 return replace(result, reason="no speech")

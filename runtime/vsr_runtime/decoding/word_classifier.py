@@ -12,6 +12,7 @@ from vsr_runtime.formats.calibration import mode_of
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.limits import MAX_SECONDS
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.tokenizer import Tokenizer
 
 
@@ -31,7 +32,7 @@ class WordClassifier:
             except LabelError as error:
                 raise GrammarError(str(error)) from error
 
-    def with_lm(self, ngrams: Mapping[str, int] | None) -> "WordClassifier":
+    def with_lm(self, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> "WordClassifier":
         return self
 
     def total_log_prob(self, encoding: Encoding) -> float:

@@ -1,5 +1,6 @@
 """A user's own words and word sequences: from a file of their text into their prompt."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,13 +9,18 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from vsr_runtime.errors import LabelError
+from vsr_runtime.errors import EngineError, LabelError
+from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.formats.prompt_file import USUAL_BYTES, Prompt
+from vsr_runtime.inference.engine import Engines
+from vsr_runtime.recognizer import open_prompt
 from vsr_runtime.text.ngram_lm import count_sequences
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.text_file import read_text
 from vsr_runtime.text.tokenizer import BaseTokenizer
+from vsr_runtime.user import User
 
+PathLike = str | os.PathLike[str]
 MAX_SEQUENCES = 5000
 MAX_TEXT_BYTES = 5 << 20
 _LONGEST_WORD = 40
@@ -60,3 +66,38 @@ def with_ngrams(prompt: Prompt, habits: dict[str, int] | None) -> Prompt:
             return fuller
         habits = commonest(habits, len(habits) * 3 // 4)
     return prompt
+
+
+def add_text(
+    text: PathLike,
+    out: PathLike,
+    *,
+    prompt: PathLike | bytes | None = None,
+    engine: PathLike | None = None,
+    force: bool = False,
+) -> int:
+    """Adds a user's wording to their prompt, or to a new one, with no clips and no PyTorch.
+
+    Args:
+        text: A file of what they tend to say or write.
+        out: The prompt file to write.
+        prompt: The prompt to add to. All else in it stays.
+        engine: As for `Recognizer`.
+        force: Replace `out`.
+
+    Returns:
+        How many words and word sequences the prompt holds.
+
+    Raises:
+        LabelError, PromptError, EngineError, OutputError
+    """
+    check_file_target(Path(out), force)
+    earlier = open_prompt(prompt)
+    user = User(Engines(engine, "cpu").of(earlier), earlier)
+    manifest, header = user.engine.manifest, user.prompt.header
+    if manifest.output != "ctc" or (manifest.decoder and manifest.decoder.kind == "llm"):
+        raise EngineError(f"{text}: this engine's search takes no n-grams from a text.")
+    counts = Counter(header.habits) + read_user_text(Path(text), user.engine.text_tokenizer)
+    fuller = with_ngrams(user.prompt, commonest(counts))
+    fuller.save(Path(out), force)
+    return len(fuller.header.habits or ())

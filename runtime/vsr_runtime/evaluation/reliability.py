@@ -35,13 +35,15 @@ class Reliability:
 
 def words_right(result: Transcript, truth: Sequence[str]) -> list[bool]:
     right = [False] * len(result.words)
-    for block in Levenshtein.opcodes([word.word for word in result.words], list(truth)).as_matching_blocks():
+    for block in Levenshtein.opcodes(
+        [word.word.lower() for word in result.words], list(truth)
+    ).as_matching_blocks():
         right[block.a : block.a + block.size] = [True] * block.size
     return right
 
 
 def all_right(result: Transcript, truth: Sequence[str]) -> bool:
-    return [word.word for word in result.words] == list(truth)
+    return [word.word.lower() for word in result.words] == list(truth)
 
 
 def reliabilities(results: Sequence[Transcript], truths: Sequence[Sequence[str]]) -> dict[str, Reliability]:

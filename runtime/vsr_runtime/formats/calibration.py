@@ -19,7 +19,7 @@ Acceptance = dict[str, dict[str, _Weight]]
 class Calibration:
     """Logistic regressions. The defaults leave the decoder's word scores as they are."""
 
-    word: Annotated[tuple[_Weight, ...], Field(min_length=7, max_length=7)] = (0.0, 1.0, *[0.0] * 5)
+    word: Annotated[tuple[_Weight, ...], Field(min_length=8, max_length=8)] = (0.0, 1.0, *[0.0] * 6)
     sentence: tuple[_Weight, _Weight] = (0.0, 1.0)
     clips: int = 0
     acceptance: Acceptance | None = None
@@ -48,7 +48,7 @@ def overlaid(engine: Calibrations, user: Calibrations) -> Calibrations:
 
 
 def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It had two features less, and fitted a grammar and a list apart.
+    """It had three features less, and fitted a grammar and a list apart.
 
     The grammar's fit is the more cautious.
     """
@@ -56,5 +56,5 @@ def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     for mode, own in sorted(stored.items(), key=lambda item: item[0].endswith(" grammar")):
         search, _, language = mode.partition(" ")
         name = VERSION_1_PHRASES if mode == OWN_PHRASES else mode_of(search, language != "free")
-        migrated[name] = own | {"word": [*own["word"], 0.0, 0.0]}
+        migrated[name] = own | {"word": [*own["word"], 0.0, 0.0, 0.0]}
     return migrated

@@ -52,7 +52,7 @@ class Slot:
 
 
 BUILT_IN_ENGINES = Path(__file__).parents[1] / "engines"
-DEFAULT_MODEL = "grid-tiny-1"
+DEFAULT_MODEL = "grid-tiny-2"
 MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "MODEL_CARD.md"

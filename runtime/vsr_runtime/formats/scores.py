@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ErrorRate:
+    """Errors among words or characters. `str()` gives the rate with its counts and interval."""
+
     errors: int
     total: int
     low: float
@@ -16,6 +18,7 @@ class ErrorRate:
 
     @property
     def rate(self) -> float:
+        """From 0, and above 1 where many words are added."""
         return self.errors / self.total
 
     def __str__(self) -> str:
@@ -24,6 +27,8 @@ class ErrorRate:
 
 @dataclass(frozen=True)
 class Score:
+    """Word and character error rates."""
+
     wer: ErrorRate
     cer: ErrorRate
     errors_by_position: tuple[int, ...]

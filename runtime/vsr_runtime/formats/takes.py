@@ -11,7 +11,7 @@ from vsr_runtime.arrays import Floats
 
 OTHER = -1
 """In place of a phrase: something that is no command."""
-MOST_FRAMES, MOST_WIDTH, LARGEST_VALUE = 24, 256, 7
+MOST_FRAMES, MOST_WIDTH, LARGEST_VALUE = 32, 256, 7
 _Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 

@@ -17,8 +17,9 @@ from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.phrases.matcher import Matcher
 from vsr_runtime.text.grammar import Grammar
+from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.normalisation import spoken_words
-from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer
 
 _MOST_NAMED = 10
 
@@ -33,11 +34,15 @@ class Vocabulary:
     words: Collection[str] | None
     """All that it learned, where those are too few for it to read others."""
 
+    @property
+    def text_tokenizer(self) -> BaseTokenizer:
+        return self.decoder_config.text_tokenizer if self.decoder_config else self.tokenizer
+
     def reads(self, word: str) -> bool:
         if self.words is not None and word not in self.words:
             return False
         try:
-            (self.decoder_config.text_tokenizer if self.decoder_config else self.tokenizer).encode_word(word)
+            self.text_tokenizer.encode_word(word)
         except LabelError:
             return False
         return True
@@ -50,6 +55,7 @@ class DecodingGraph:
     head: CtcDecoder | None
     """CTC alone, which is quick enough to run while the user still speaks."""
     matcher: Matcher | None = None
+    hotwords: Hotwords | None = None
     unread: frozenset[str] = frozenset()
     """The words that the backbone cannot read. Their sentences are left to the matcher."""
 
@@ -71,8 +77,10 @@ class DecodingGraph:
                 head = CtcDecoder(vocabulary.tokenizer, readable)
         return cls(decoder, head, unread=unread)
 
-    def with_lm(self, ngrams: Mapping[str, int] | None) -> "DecodingGraph":
-        return replace(self, decoder=self.decoder and self.decoder.with_lm(ngrams))
+    def with_lm(self, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> "DecodingGraph":
+        return replace(
+            self, decoder=self.decoder and self.decoder.with_lm(ngrams, hotwords), hotwords=hotwords
+        )
 
     def hypotheses(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> list[Hypothesis]:
         found = [] if self.matcher is None else [self.matcher.match(encoding, moving, sample)]

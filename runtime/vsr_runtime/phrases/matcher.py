@@ -59,7 +59,8 @@ class PhraseMatcher:
             or encoding.speech is None
             or encoding.has_speech,
             may_go_on=starts_another(text, self.allowed),
-            breaks_off=evidence["distance over a first part's"] > 0,
+            breaks_off=evidence["distance over a first part's"] > 0
+            or sample.duration < _PART * self.takes.duration(best),
         )
 
     def nearest(
@@ -91,16 +92,15 @@ class PhraseMatcher:
         path = warp_path(query, takes.embedded[own[0]], DETOUR)
         costs = 1 - (query[path[:, 0]] * takes.embedded[own[0]][path[:, 1]]).sum(axis=1)
         distance, spacing, spread = max(distances[best], 0.01), takes.spacing, takes.centre(best).spread
-        usual = float(np.median([takes.takes[index].record.duration for index in own]))
         evidence = {
             "distance over the spacing": math.log(distance / spacing),
             "distance over a rival's": math.log(distance / max(rival, 0.01)),
             "distance over a first part's": math.log(near / to_nearest([one[:part] for one, part in parts])),
             "distance over a last part's": math.log(near / to_nearest([one[-part:] for one, part in parts])),
             "worst stretch": float(np.convolve(costs, np.ones(_STRETCH), "valid").max() / _STRETCH / spacing),
-            "change of pace": abs(math.log(duration / usual)),
+            "change of pace": abs(math.log(duration / takes.duration(best))),
             "few takes": 1 / len(own),
-            "few phrases": 1 / len(distances.keys() - {OTHER}),
+            "no rival": float(len(distances) == 1),
         }
         if spread is not None:
             evidence["distance over the phrase's spread"] = math.log(distance / spread)

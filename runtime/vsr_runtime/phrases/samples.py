@@ -4,16 +4,16 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.formats.takes import LARGEST_VALUE, MOST_FRAMES, MOST_WIDTH, Sample
+from vsr_runtime.vision.movement import LAG
 
-_LEAD_FRAMES, _TAIL_FRAMES = 4, 3
 # In deviations. Sixteen levels match as well as floats do.
 _STEP = 0.4
 
 
 def sample_of(features: Floats, moving: np.ndarray, network: str) -> Sample:
-    """`moving` says of each frame whether the lips move."""
+    """`moving` says of each frame whether the lips move. The rest around them would make all takes alike."""
     moves = np.flatnonzero(moving) if moving.any() else np.arange(len(moving))
-    speech = _narrowed(features[max(moves[0] - _LEAD_FRAMES, 0) : moves[-1] + 1 + _TAIL_FRAMES])
+    speech = _narrowed(features[max(moves[0] - LAG, 0) : max(moves[-1], 1)])
     frames = standardised(stretched(speech, min(len(speech), MOST_FRAMES)))
     return Sample(
         np.rint(frames / _STEP).clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.int8), len(speech), network

@@ -23,7 +23,7 @@ from vsr_runtime.phrases.warping import unit, warp_path, warped_distances
 DETOUR = 0.05
 _NEAREST_TAKES = 2
 _CONTEXT: np.ndarray = np.add.outer(np.arange(MOST_FRAMES), [-2, 0, 2]).clip(0, MOST_FRAMES - 1)
-_COMPONENTS, _DIRECTIONS, _SHRINKAGE = 128, 32, 0.2
+_DIRECTIONS, _SHRINKAGE = 32, 0.2
 _MOST_PROBES = 60
 _LEAST = 0.01
 PROJECTION_BYTES = 2 * _CONTEXT.shape[1] * MOST_WIDTH * _DIRECTIONS + 1000
@@ -87,6 +87,9 @@ class TakeSet:
                 own.append(distance)
         return {owner: sum(own) / len(own) for owner, own in nearest.items()}
 
+    def duration(self, phrase: int) -> float:
+        return float(np.median([take.record.duration for take in self.takes if take.record.phrase == phrase]))
+
     def centre(self, phrase: int) -> Centre:
         """The phrase's takes, aligned with the most typical one and averaged."""
         if phrase not in self._centres:
@@ -120,27 +123,21 @@ class TakeSet:
 
 def _stacked(frames: np.ndarray) -> Floats:
     """Every take gets the same length, and each frame its neighbours."""
-    return standardised(stretched(frames, MOST_FRAMES))[_CONTEXT].reshape(MOST_FRAMES, -1)
+    return np.take(standardised(stretched(frames, MOST_FRAMES)), _CONTEXT, axis=0).reshape(MOST_FRAMES, -1)
 
 
 def _fit_projection(takes: Sequence[Take]) -> Floats:
-    """Principal components, whitened by how the takes of a phrase differ once they are aligned."""
-    frames = np.stack([_stacked(take.frames) for take in takes])
-    basis = _strongest(frames, _COMPONENTS)
-    frames, differences = frames @ basis, []
+    """The strongest directions, after whitening by how the takes of a phrase differ once they are aligned."""
+    frames, differences = np.stack([_stacked(take.frames) for take in takes]), []
     for phrase in {take.record.phrase for take in takes} - {OTHER}:
         own = [one for one, take in zip(frames, takes, strict=True) if take.record.phrase == phrase]
         for first, second in pairwise([*own, own[0]] if len(own) > 2 else own):
             path = warp_path(unit(first), unit(second), DETOUR)
             differences.append(first[path[:, 0]] - second[path[:, 1]])
-    noise = np.concatenate(differences or list(frames))
-    covariance = noise.T @ noise / (np.square(noise).sum() / noise.shape[1] + 1e-6)
-    powers, directions = np.linalg.eigh((1 - _SHRINKAGE) * covariance + _SHRINKAGE * np.eye(len(covariance)))
-    whitening = (directions / np.sqrt(powers)).astype(np.float32)
-    projection = basis @ whitening @ _strongest(frames @ whitening, _DIRECTIONS)
-    return np.asarray(projection.astype(np.float16), np.float32)
-
-
-def _strongest(frames: Floats, count: int) -> Floats:
     rows = frames.reshape(-1, frames.shape[-1])
-    return np.asarray(np.linalg.eigh(rows.T @ rows)[1][:, -count:])
+    noise = np.concatenate(differences) if differences else rows
+    covariance = noise.T @ noise / (np.square(noise).sum() / noise.shape[1] + 1e-6)
+    shrunk = (1 - _SHRINKAGE) * covariance + _SHRINKAGE * np.eye(len(covariance), dtype=np.float32)
+    whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T
+    directions = np.linalg.eigh(whitening.T @ (rows.T @ rows) @ whitening)[1][:, -_DIRECTIONS:]
+    return np.asarray((whitening @ directions).astype(np.float16), np.float32)

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from vsr_runtime.decoding.hypothesis import Completion, Hypothesis
-from vsr_runtime.decoding.transcript import Transcript, Update
+from vsr_runtime.decoding.transcript import Transcript, Update, respelled
 from vsr_runtime.decoding.verifier import Verifier
-from vsr_runtime.formats.calibration import is_free
+from vsr_runtime.formats.calibration import OWN_PHRASES, is_free
 from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encode, Encoding
 from vsr_runtime.phrases.decoding_graph import DecodingGraph
@@ -55,6 +55,8 @@ class SpanReader:
         )
 
     def read(self, speech: Speech) -> SpanReading:
+        if self.graph.matcher and self.graph.matcher.mode == OWN_PHRASES:
+            speech = speech.framed()
         encoding = self.encode(speech.crops)
         whole = self.judge(speech, encoding)
         if whole.hypothesis.words and not self.verifier.accepts(whole.chance) and self.graph.head:
@@ -90,7 +92,12 @@ class SpanReader:
         if self.graph.head is None or not (start := self.graph.head.so_far(self.encode(speech.crops))).words:
             return None
         words = tuple(map(speech.timed, start.words))
-        return Update("partial", words[0].start, words[-1].end, Transcript(start.text, start.share, words))
+        return Update(
+            "partial",
+            words[0].start,
+            words[-1].end,
+            Transcript(start.text, start.share, words, free=is_free(start.mode)),
+        )
 
     def interrupted(self, final: Update) -> Update:
         """What is left of speech that ran into a gap, or out of one."""
@@ -149,6 +156,8 @@ class SpanReader:
 
     def _final(self, verdict: Verdict) -> Update:
         result, speech = self.verifier.transcript(verdict.hypothesis, verdict.chance), verdict.speech
+        if self.graph.hotwords is not None:
+            result = respelled(result, self.graph.hotwords)
         words = tuple(map(speech.timed, result.words))
         start, end = (words[0].start, words[-1].end) if words else speech.seconds(0, len(speech))
         return Update("final", start, end, replace(result, words=words, sample=verdict.sample))

@@ -18,7 +18,10 @@ _STALL_SECONDS = 1.0
 
 
 class Stream:
-    """One camera's. Each call does its work at once, and gives what has happened since the last."""
+    """One camera's, from `Recognizer.start_stream`.
+
+    Each call does its work at once, and gives what has happened since the last.
+    """
 
     def __init__(self, new_pipeline: Callable[[], Pipeline], options: FrameOptions) -> None:
         self._new_pipeline, self._options, self._lock = new_pipeline, options, threading.Lock()
@@ -28,7 +31,10 @@ class Stream:
         self._start_recording()
 
     def push(self, frame: Any, timestamp: float, landmarks: Any = TRACK) -> list[Update]:
-        """`timestamp` is in seconds on any clock, which the updates' times then share."""
+        """Takes a frame, and perhaps the app's own landmarks.
+
+        `timestamp` is in seconds on any clock. Raises `VideoError`.
+        """
         picture = frame_of(frame, self._options.region, True, landmarks)
         with self._lock:
             timed = self._timeline.push(self._unit.seconds(timestamp), picture)
@@ -57,6 +63,7 @@ class Stream:
             return updates
 
     def over(self, timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[Update]:
+        """Internal: for frames whose times have been checked."""
         for time, picture in timed_frames:
             yield from self._push(time, picture)
         yield from self.close()

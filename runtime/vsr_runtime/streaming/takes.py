@@ -32,6 +32,7 @@ def samples_of_others(clip: LipClip, encode: Encode, network: str) -> list[Sampl
 
 
 def sample_of_speech(speech: Speech, encode: Encode, network: str) -> Sample:
+    speech = speech.framed()
     features = encode(speech.crops).features
     assert features is not None
     return sample_of(features, speech.moving, network)

@@ -60,11 +60,14 @@ class LabelledClip:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """A clip or a label that was not used, and why."""
+
     file: str
     reason: str
 
     @classmethod
     def because(cls, path: Path, error: VsrError) -> "LeftOut":
+        """Internal: without the path that the error starts with."""
         return cls(str(path), str(error).removeprefix(f"{path}: "))
 
     def __str__(self) -> str:

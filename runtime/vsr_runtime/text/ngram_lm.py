@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 START = "<"
 ORDER = 3
@@ -12,6 +13,8 @@ ORDER = 3
 _MOST_IMAGINED = 25
 # This share of what the user says is taken to follow no n-gram, which bounds the cost of anything new.
 _UNUSUAL = 0.2
+# The share of all words that a hotword is taken to have, that all have together, and that of one's next word.
+_HOTWORD_SHARE, _ALL_HOTWORDS_SHARE, _NEXT_WORD_SHARE = 0.02, 0.2, 0.1
 
 Rarity = Callable[[str], float]
 """One over how often anyone says a word."""
@@ -30,9 +33,16 @@ def count_sequences(sentences: Iterable[Sequence[str]]) -> Counter[str]:
 class NgramLm:
     """Scores are log-ratios: how much likelier this user is than anyone to say the word here."""
 
-    def __init__(self, counts: Mapping[str, int], rarity: Rarity | None, weight: float = 1.0) -> None:
+    def __init__(
+        self,
+        counts: Mapping[str, int],
+        rarity: Rarity | None,
+        weight: float = 1.0,
+        hotwords: Collection[tuple[str, ...]] = (),
+    ) -> None:
         """Under a grammar there is no `rarity`: each of its choices is as likely as the next."""
         self._counts, self._rarity, self._weight = counts, rarity, weight
+        self._hotwords = hotwords
 
     def start(self) -> "LmState":
         return LmState(self, (START,), "", 0, 0.0, 0.0)
@@ -50,6 +60,9 @@ class NgramLm:
             if following := self._following.get(history[len(history) - size :]):
                 count = (following.words if whole else following.beginnings).get(spelled, 0)
                 ratio = (count * scale + imagined * ratio) / (following.total + imagined)
+        for before in ((), history[-1:]):
+            if hot := self._hot.get(before):
+                ratio += scale * (hot.words if whole else hot.beginnings).get(spelled, 0)
         return self._weight * math.log(_UNUSUAL + (1 - _UNUSUAL) * ratio)
 
     @cached_property
@@ -60,11 +73,21 @@ class NgramLm:
             words[tuple(history)][word] = count
         return {history: _Following(counts, self._rarity) for history, counts in words.items()}
 
+    @cached_property
+    def _hot(self) -> dict[tuple[str, ...], "_Following"]:
+        """As shares, where the user's n-grams have counts."""
+        shares: dict[tuple[str, ...], dict[str, float]] = defaultdict(dict)
+        for words in self._hotwords:
+            shares[()][words[0]] = min(_HOTWORD_SHARE, _ALL_HOTWORDS_SHARE / len(self._hotwords))
+            for before, word in pairwise(words):
+                shares[before,][word] = _NEXT_WORD_SHARE
+        return {before: _Following(own, self._rarity) for before, own in shares.items()}
+
 
 class _Following:
     """The words that came after some others."""
 
-    def __init__(self, counts: dict[str, int], rarity: Rarity | None) -> None:
+    def __init__(self, counts: Mapping[str, float], rarity: Rarity | None) -> None:
         self._counts, self._rarity, self.total = counts, rarity, sum(counts.values())
 
     @cached_property

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from vsr_runtime.errors import LabelError
+from vsr_runtime.limits import MAX_TABLE_BYTES
 from vsr_runtime.text.text_file import read_text
 
 # Each wanted column, with the other names that people give it.
@@ -27,7 +28,7 @@ class Row:
 def read_table(path: Path, columns: Columns, optional: Sequence[str] = ()) -> list[Row]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise LabelError(f"{path}: this is a workbook. Save the sheet as CSV UTF-8.")
-    text = read_text(path, LabelError)
+    text = read_text(path, LabelError, MAX_TABLE_BYTES)
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
     rows = (_json_rows if is_json else _csv_rows)(text, columns, optional, path)
     return [row for row in rows if any(row.cells.values())]

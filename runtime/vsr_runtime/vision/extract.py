@@ -16,7 +16,11 @@ from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
 
 
 def extract_lips(frames: Any, spec: CropSpec | None = None, options: FrameOptions | None = None) -> LipClip:
-    """`frames` is a video's path, or an array or iterable of frames."""
+    """Tracks and crops one take of up to 60 s: a video's path, or an array or iterable of frames.
+
+    Raises:
+        VideoError, NoFaceError, UnreadableMouthError
+    """
     spec = spec or CropSpec()
     with naming(frames):
         return bridge_gaps(list(track_mouths(frames, spec, options or FrameOptions())), spec)

@@ -39,5 +39,4 @@ def change_between(before: Pixels, after: Pixels, mouth: complex, reach: float) 
 
 def is_jump(change: Change, following: Sequence[Change] = ()) -> bool:
     """Lips that leave a true rest gather speed. After a freeze, they leap and then go on more slowly."""
-    usual = float(np.median([one.size for one in following])) if following else 0.0
-    return change.size > max(_JUMP_FROM, 2 * usual)
+    return change.size > max([_JUMP_FROM, *(2 * one.size for one in following)])

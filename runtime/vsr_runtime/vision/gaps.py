@@ -3,6 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from statistics import median_high
 
 import numpy as np
 
@@ -66,7 +68,13 @@ class GapBridge:
         self._returning: list[BridgedFrame] = []
 
     def push(self, frame: MouthFrame) -> Sequence[BridgedFrame | Gap]:
-        gaps = [] if frame.after is None else self.interrupt(frame.after, self.tick - frame.frozen_for)
+        # A cover that hides the mouth also keeps the picture still, and is the better explanation.
+        explained = frame.after is Problem.NO_FRAMES and self._gap is not None
+        gaps = (
+            []
+            if frame.after is None or explained
+            else self.interrupt(frame.after, self.tick - frame.frozen_for)
+        )
         self.tick += 1
         self._recent.append(frame.problem)
         if frame.mouth is None or frame.problem is not None:
@@ -111,7 +119,10 @@ class GapBridge:
         problem = self.problem
         gaps = self.interrupt(problem, self.tick - (self.unseen if self._gap is None else 1))
         if problem is Problem.NO_FRAMES and self.unseen <= LONGEST_BRIDGE_FRAMES and self._gap is not None:
-            self._gap.fps = FPS * max(len(self._recent) - len(problems), 1) / len(self._recent)
+            # Repeats go unseen while the lips rest, so their number in a row tells the rate, and not their
+            # share.
+            runs = [len(list(run)) for one, run in groupby(self._recent) if one is Problem.NO_FRAMES]
+            self._gap.fps = FPS / (median_high(runs) + 1)
         return gaps
 
 

@@ -12,7 +12,10 @@ from vsr_runtime.limits import FPS, MAX_FRAMES, too_long
 
 @dataclass(frozen=True)
 class CropSpec:
-    """The default is Auto-AVSR's crop. Other sizes cover the same width of face."""
+    """The crop that an engine reads.
+
+    The default is Auto-AVSR's crop. Other sizes cover the same width of face.
+    """
 
     height: int = 96
     width: int = 96
@@ -21,6 +24,7 @@ class CropSpec:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of one crop."""
         return (self.height, self.width) if self.color == "gray" else (self.height, self.width, 3)
 
     def __str__(self) -> str:
@@ -55,6 +59,7 @@ class LipClip:
         return len(self.crops)
 
     def between(self, first: int, end: int) -> "LipClip":
+        """The crops from index `first` up to `end`."""
         lips = None if self.lips is None else self.lips[first:end]
         made_up = None if self.made_up is None else self.made_up[first:end]
         return LipClip(self.crops[first:end], self.spec, self.start + first / FPS, lips, made_up)

@@ -14,7 +14,7 @@ _MOVING_FROM = 0.1
 _TRAILING_FROM, _TRAILING_FRAMES = 0.065, 12
 FEWEST_MOVING_FRAMES = 3
 # Over two frames, so that a slow camera's repeated picture is no rest.
-_LAG = 2
+LAG = 2
 _SIDE = 32
 _MOUTH, _NOSE = np.s_[:, 9:27, 6:26], np.s_[:, 1:8, 4:28]
 
@@ -23,7 +23,7 @@ class MovementDetector:
     """Give it a run of crops in order."""
 
     def __init__(self) -> None:
-        self._recent: deque[Floats] = deque(maxlen=_LAG + 1)
+        self._recent: deque[Floats] = deque(maxlen=LAG + 1)
         self._since_clear = _TRAILING_FRAMES
 
     def copy(self) -> "MovementDetector":

@@ -29,7 +29,7 @@ _EXAMPLES = 4
     "--data",
     type=options.PATH,
     metavar="DIR",
-    help="Real clips: a folder with enroll/ and test/, and perhaps other/, of sentences or of one person's own phrases.",
+    help="One person's sentences or phrases: a folder with enroll/, test/ and perhaps other/.",
 )
 def demo(data: Path | None) -> None:
     """Enrol a speaker, teach them commands, and see other speech rejected.

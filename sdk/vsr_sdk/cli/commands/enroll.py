@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from vsr_runtime.enrolment.user_text import add_text
 from vsr_sdk import enrolment
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.terminal import progress_bars, show, show_scores
@@ -11,7 +12,9 @@ _MAX_WORDS_SHOWN = 50
 
 
 @click.command()
-@options.video
+@click.option(
+    "--video", type=options.PATH, metavar="DIR", help="A folder of labelled clips. Only --text does without."
+)
 @options.labels
 @options.backbone
 @click.option("--engine", help="Enrol for this engine. It finds its backbone, unless that has moved.")
@@ -33,8 +36,20 @@ _MAX_WORDS_SHOWN = 50
 @click.option("--out", type=options.PATH, default="prompt.npz", help="The prompt file to write.")
 @options.seed
 @options.force
-def enroll(video: Path, out: Path, **settings: Any) -> None:
+def enroll(video: Path | None, out: Path, **settings: Any) -> None:
     """Learn one person from a minute or two of labelled clips. Their own phrases need no PyTorch."""
+    if video is None:
+        if settings["text"] is None:
+            raise click.UsageError("Missing option '--video'.")
+        count = add_text(
+            settings["text"],
+            out,
+            prompt=settings["resume"],
+            engine=settings["engine"],
+            force=settings["force"],
+        )
+        show(f"Wrote {out}, which holds {count} of the user's words and word sequences.")
+        return
     with progress_bars() as on_progress:
         report = enrolment.enroll(video, out, on_progress=on_progress, **settings)
     left_out = f"; {len(report.left_out)} left out" if report.left_out else ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from vsr_runtime.decoding.transcript import Update
+from vsr_runtime.decoding.transcript import Update, for_display
 from vsr_runtime.vision.frames import Region
 from vsr_sdk.cli.camera import frames_of
 from vsr_sdk.cli.commands import options
@@ -44,10 +44,12 @@ def _show(updates: Iterable[Update], output_format: str) -> None:
         click.echo("\r\x1b[K" * sys.stderr.isatty(), nl=False, err=True)
         if update.kind == "partial":
             click.echo(
-                printable(f"{update.text} ...")[1 - shutil.get_terminal_size().columns :], nl=False, err=True
+                printable(f"{for_display(update)} ...")[1 - shutil.get_terminal_size().columns :],
+                nl=False,
+                err=True,
             )
         elif update.text:
             sure = f"  ({update.confidence:.0%})" if update.calibrated and sys.stdout.isatty() else ""
-            show(one_line(update.text) + sure)
+            show(one_line(for_display(update)) + sure)
         else:
             show(f"[{note_on(update)}]", err=True)

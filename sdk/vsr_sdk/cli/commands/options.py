@@ -39,6 +39,7 @@ reject = click.option("--reject/--no-reject", default=True, help="Give no text w
 sensitivity = click.option(
     "--sensitivity", type=click.FloatRange(0, 1), default=SENSITIVITY, help="Higher accepts more."
 )
+hotwords = click.option("--hotwords", type=PATH, help="A file of names and jargon to favour, one a line.")
 cropped = click.option("--cropped", is_flag=True, help="The video is already aligned mouth crops.")
 not_commands = click.option(
     "--not-commands", type=PATH, metavar="DIR", help="Clips of talk, chewing and the like."
@@ -74,7 +75,7 @@ region = click.option(
 def reader(command: Callable[..., None]) -> Callable[..., None]:
     """The options that `ReaderOptions` holds."""
     for option in reversed(
-        (engine, prompt, phrases, grammar, free, reject, sensitivity, search, beam, backend)
+        (engine, prompt, phrases, grammar, free, reject, sensitivity, hotwords, search, beam, backend)
     ):
         command = option(command)
     return command
@@ -90,12 +91,14 @@ class ReaderOptions:
     free: bool
     reject: bool
     sensitivity: float
+    hotwords: Path | None
     search: Search
     beam: int | None
 
     def open(self) -> Recognizer:
         phrases = None if self.phrases is None else read_phrases(self.phrases)
         grammar = None if self.grammar is None else read_text(self.grammar, GrammarError)
+        hotwords = None if self.hotwords is None else read_phrases(self.hotwords)
         try:
             reader = Recognizer(
                 self.engine,
@@ -106,11 +109,12 @@ class ReaderOptions:
                 free=self.free,
                 reject=self.reject,
                 sensitivity=self.sensitivity,
+                hotwords=hotwords,
                 search=self.search,
                 beam=self.beam,
             )
             reader.check()
         except GrammarError as error:
-            files = " and ".join(str(path) for path in (self.grammar, self.phrases) if path)
+            files = " and ".join(str(path) for path in (self.grammar, self.phrases, self.hotwords) if path)
             raise GrammarError(f"{files}: {error}" if files else str(error)) from error
         return reader
