@@ -14,9 +14,9 @@ import numpy as np
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.limits import FPS
 from vsr_runtime.progress import quietly
+from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.labels import read_labels, videos_in
 from vsr_runtime.vision.crop_many import crop_many
-from vsr_runtime.vision.movement import is_still
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import LipClip, PhraseBook, Recognizer, extract_lips
 
@@ -74,7 +74,7 @@ def in_a_stream(reader: Recognizer, folder: Path) -> int:
 
 def twenty_commands(takes: Takes, base: Recognizer, engine: Path, totals: dict[str, Counter[str]]) -> None:
     groups = defaultdict(list)
-    for text, lips in (take for take in takes if not is_still(take[1])):
+    for text, lips in (take for take in takes if speech_of(take[1])):
         groups[text].append((text, lips))
     later = [take for own in groups.values() for take in own[6:]]
     for count in (1, 2, 3, 5):

@@ -36,10 +36,22 @@ def report(name: str, finals: list[Update]) -> None:
     read = [final for final in finals if final.text]
     found = len({sentence_of(final) for final in read} - {None})
     others = f"{len(read) - found} more and {len(finals) - len(read)} rejected"
+    same = sum(
+        alone[said.index(sentence)] == final.text for final in read if (sentence := sentence_of(final))
+    )
+    others += f"; {same} with the text of their clip alone"
     print(f"{name}: {found} of {len(said)} utterances, {others}; {wer([final.text for final in read])}")
 
 
-print(f"clip by clip: {wer([reader.read(clip.path).text for clip in clips])}")
+alone = [reader.read(clip.path).text for clip in clips]
+streamed = [
+    " ".join(one.text for one in reader.stream(iter(read_video(clip.path)), partials=False) if one.text)
+    for clip in clips
+]
+print(
+    f"clip by clip: {wer(alone)}; as streams, "
+    f"{sum(a == b for a, b in zip(alone, streamed, strict=True))} have the same text"
+)
 with TemporaryDirectory() as scratch:
     video = write_video(joined_frames(clips, said, arguments.pauses), Path(scratch, "joined.mp4"))
     report("as a file", list(reader.read(video).utterances))

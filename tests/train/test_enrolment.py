@@ -1,21 +1,24 @@
 from dataclasses import replace
 from itertools import count, pairwise, product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from helpers import ENROLL, FIXTURES, TEST, labelled_folder, retake, rows_of, write_video
+from helpers import ENROLL, FIXTURES, GRID_GRAMMAR, TEST, labelled_folder, retake, rows_of, write_video
 from training_fixtures import enrol
 from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.enrolment.recordings import Clips
 from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
+from vsr_sdk.recording.script import covering
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
 from vsr_train.enrolment import tuning_loss
@@ -23,7 +26,7 @@ from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.mismatch import find_mismatches
-from vsr_train.enrolment.missing_words import MissingWords, places_in_frames
+from vsr_train.enrolment.missing_words import MissingWords, is_lopsided, places_in_frames
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.training.losses import batch_loss
@@ -318,11 +321,18 @@ def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
     assert own.word != engines.word and own.acceptance != engines.acceptance
 
 
-def test_a_script_that_makes_a_choice_only_one_way_is_not_weakened_for_that(enroll_takes):
+def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
     takes = [take for take in enroll_takes if take.words[0] == "set"]
-    tuner = ScriptedTuner(takes, [1], [1])
-    tuner.backbone = load_backbone()
-    outcome = tune_and_check(
-        tuner, takes, NEAREST, [tuner.spelling(lambda take: take.words[:3])], lambda _: None
-    )
-    assert outcome.strength == 1 and outcome.values
+    tuner = ScriptedTuner(takes, [1, 0.5], [1, 0.5])
+    tuner.backbone, half_right = load_backbone(), [tuner.spelling(lambda take: take.words[:3])]
+    assert tune_and_check(tuner, takes, NEAREST, half_right, lambda _: None).strength == 0.5
+
+
+@pytest.mark.parametrize("sentences", [5, 20, 30])
+@pytest.mark.parametrize(
+    "rules", [GRID_GRAMMAR, "\n".join(f"{one} ({one}a|{one}b)" for one in "abcdefghijklmno")]
+)
+def test_the_script_of_record_is_never_lopsided(rules, sentences):
+    grammar = Grammar(rules)
+    takes = [SimpleNamespace(words=tuple(text.split())) for text in covering(grammar, sentences)]
+    assert not is_lopsided(takes, grammar)

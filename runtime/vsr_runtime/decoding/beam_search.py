@@ -15,6 +15,8 @@ _EXHAUSTIVE_UP_TO = 500
 # Without a grammar, each frame offers its likeliest tokens, down to this log-probability.
 _FREE_TOKENS, _FAINTEST = 10, -9.0
 _NEVER = -math.inf
+# In nats. A prefix this far behind the best is kept only as the way to a sentence's end.
+_MARGIN = 22.0
 # The best prefixes stay even if they cannot finish in time, to show a sentence that broke off.
 _UNFINISHED = 3
 
@@ -26,12 +28,15 @@ def beam_search(
     log_probs: Floats, space: SearchSpace, beam: int = BEAM, whole: bool = True
 ) -> list[ScoredTokens]:
     """Likeliest first. With `whole`, it makes room for sentences among their starts, if any fits the clip."""
+    margin = _MARGIN
     if space.graph and space.graph.prefixes <= _EXHAUSTIVE_UP_TO:
-        beam = max(beam, space.graph.prefixes)
+        beam, margin = max(beam, space.graph.prefixes), math.inf
     kept: _Beam = {space.root(): (0.0, _NEVER, 0.0)}
     for frames_left, frame in zip(range(len(log_probs) - 1, -1, -1), log_probs, strict=True):
         offered = [] if space.graph else _likeliest(frame, space)
-        kept = _prune(_extend(kept, frame.tolist(), offered), frames_left if whole else None, beam)
+        kept = _prune(
+            _extend(kept, frame.tolist(), offered, margin), frames_left if whole else None, beam, margin
+        )
     found = [
         ScoredTokens(prefix.tokens(), total + prefix.final_bonus, prefix.distance == 0)
         for prefix, (_, _, total) in kept.items()
@@ -44,12 +49,17 @@ def _likeliest(frame: Floats, space: SearchSpace) -> list[int]:
     return list(plausible[frame[plausible].argsort()[-_FREE_TOKENS:]].tolist())
 
 
-def _extend(kept: _Beam, frame: list[float], offered: list[int]) -> _Beam:
+def _extend(kept: _Beam, frame: list[float], offered: list[int], margin: float) -> _Beam:
+    """A prefix goes on with its likeliest token, so that some sentence is always finished, and any near
+    the best."""
     extended: _Beam = {}
+    floor = max(total for _, _, total in kept.values()) + max(frame) - margin if kept else _NEVER
     for prefix, (in_blank, _, total) in kept.items():
-        for longer in map(prefix.then, offered) if offered else prefix.allowed:
-            score = (in_blank if longer.last == prefix.last else total) + frame[longer.last]
-            extended[longer] = (_NEVER, score, score)
+        tokens = offered or prefix.following
+        near = [token for token in tokens if total + frame[token] > floor]
+        for token in near or ([max(tokens, key=frame.__getitem__)] if tokens else ()):
+            score = (in_blank if token == prefix.last else total) + frame[token]
+            extended[prefix.then(token)] = (_NEVER, score, score)
     for prefix, (_, in_token, total) in kept.items():
         in_blank, in_token = total + frame[BLANK], in_token + frame[prefix.last]
         if prefix in extended:
@@ -58,20 +68,23 @@ def _extend(kept: _Beam, frame: list[float], offered: list[int]) -> _Beam:
     return extended
 
 
-def _prune(extended: _Beam, frames_left: int | None, beam: int) -> _Beam:
-    """Keep the best, and the best at each distance from the end.
+def _prune(extended: _Beam, frames_left: int | None, beam: int, margin: float) -> _Beam:
+    """Keep the best, and the best at each distance from the end that the leader has not reached.
 
     Prefixes that put off a doubtful word always look best, and would crowd out all that can still finish.
     """
     ranked = sorted(extended.items(), key=lambda item: item[1][2] + item[0].bonus, reverse=True)
-    if frames_left is None:
+    if frames_left is None or not ranked:
         return dict(ranked[:beam])
     kept: _Beam = {prefix: scores for prefix, scores in ranked[:_UNFINISHED] if scores[2] > _NEVER}
     at_distance: dict[int, int] = defaultdict(int)
+    floor, nearest = ranked[0][1][2] - margin, math.inf
     for prefix, scores in ranked:
         distance = prefix.distance
-        if (at_distance[distance] < 2 or len(kept) < beam) and distance <= frames_left and scores[2] > _NEVER:
-            kept[prefix] = scores
+        if distance > frames_left or scores[2] == _NEVER:
+            continue
+        if distance < nearest or (scores[2] > floor and (at_distance[distance] < 2 or len(kept) < beam)):
+            kept[prefix], nearest = scores, min(distance, nearest)
             at_distance[distance] += 1
     return kept
 

@@ -56,10 +56,10 @@ def _candidates(
     """Pairs of a prefix's index and a token, after which a sentence can end within `left` tokens."""
     if space.graph or not left:
         pairs = [
-            (index, child.last)
+            (index, token)
             for index, prefix in enumerate(prefixes)
-            for child in prefix.allowed
-            if child.distance < left
+            for token, position in prefix.following.items()
+            if position.distance < left
         ]
         parents, tokens = np.array(pairs, int).reshape(-1, 2).T
         return parents, tokens

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from vsr_runtime.decoding.token_graph import Position, TokenGraph
 from vsr_runtime.text.ngram_lm import LmState, NgramLm
@@ -67,10 +66,10 @@ class Prefix:
     def final_bonus(self) -> float:
         return self._lm_state.final if self._lm_state else 0.0
 
-    @cached_property
-    def allowed(self) -> list["Prefix"]:
-        """All that the grammar lets follow."""
-        return list(map(self.then, self._position.following)) if self._position else []
+    @property
+    def following(self) -> Mapping[int, Position]:
+        """The tokens that the grammar lets follow, and where each leads."""
+        return self._position.following if self._position else {}
 
     def then(self, token: int) -> "Prefix":
         if token not in self._children:

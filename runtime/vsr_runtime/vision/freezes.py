@@ -32,9 +32,12 @@ def change_between(before: Pixels, after: Pixels, mouth: complex, reach: float) 
     window = np.s_[top : top + side : stride, left : left + side : stride, 1]
     if before.shape != after.shape or not after[window].size:
         return Change()
-    old, new = before[window].astype(np.float32), after[window].astype(np.float32)
-    coarse = cv2.resize(new - old, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    return Change(bool(np.abs(new - old).mean() < _FROZEN_BELOW), float(coarse.std() / (new.std() + 1)))
+    old, new = np.ascontiguousarray(before[window]), np.ascontiguousarray(after[window])
+    coarse = cv2.resize(
+        cv2.subtract(new, old, dtype=cv2.CV_32F), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA
+    )
+    size, contrast = (cv2.meanStdDev(one)[1].item() for one in (coarse, new))
+    return Change(cv2.norm(new, old, cv2.NORM_L1) < _FROZEN_BELOW * new.size, size / (contrast + 1))
 
 
 def is_jump(change: Change, following: Sequence[Change] = ()) -> bool:

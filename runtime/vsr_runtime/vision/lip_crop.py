@@ -110,6 +110,8 @@ _LONGEST_WAIT = 50
 # No head comes nearer or turns by this share in one frame, so it is a cut or a change of size.
 _CUT = 0.12
 _FRAMES_AFTER_A_JUMP = 3
+# A cover that comes and goes between two checks is too brief to hide a word.
+_FRAMES_BETWEEN_COVER_CHECKS = 2
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,7 @@ class MouthCropper:
         self._waiting: deque[_Waiting] = deque()
         self._last: tuple[Pixels, MouthPatch] | None = None
         self._shot = self._frozen_for = 0
+        self._unchecked = _FRAMES_BETWEEN_COVER_CHECKS
         self._beside: Region | None = None
 
     def push(self, step: TrackedFrame) -> list[MouthFrame]:
@@ -221,7 +224,12 @@ class MouthCropper:
         near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
         patches = [one.patch for one in near if one.patch is not None and one.shot == current.shot]
         mouth = crop_mouth(current.patch, patches, self._spec)
-        problem = current.problem or find_problem(mouth)
+        problem = current.problem or find_problem(mouth, self._unchecked >= _FRAMES_BETWEEN_COVER_CHECKS)
+        self._unchecked = (
+            _FRAMES_BETWEEN_COVER_CHECKS
+            if problem
+            else (self._unchecked + 1) % (_FRAMES_BETWEEN_COVER_CHECKS + 1)
+        )
         following = [one.change for one in islice(self._waiting, index + 1, index + 1 + _FRAMES_AFTER_A_JUMP)]
         if current.frozen_for and not current.new_face and is_jump(current.change, following):
             return MouthFrame(mouth, problem, after=Problem.NO_FRAMES, frozen_for=current.frozen_for)

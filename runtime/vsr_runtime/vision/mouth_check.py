@@ -43,20 +43,20 @@ class MouthCrop:
     in_frame: bool
 
 
-def find_problem(mouth: MouthCrop) -> Problem | None:
+def find_problem(mouth: MouthCrop, looks_for_cover: bool = True) -> Problem | None:
     if not mouth.in_frame:
         return Problem.OUT_OF_FRAME
     if mouth.eye_distance < MIN_EYE_DISTANCE:
         return Problem.TOO_SMALL
     if is_dark(mouth):
         return Problem.TOO_DARK
-    if seam_contrast(mouth.pixels, mouth.lips) < _WEAKEST_SEAM:
+    if looks_for_cover and seam_contrast(mouth.pixels, mouth.lips) < _WEAKEST_SEAM:
         return Problem.TOO_DARK if mouth.pixels.mean() < _DIM_MEAN else Problem.COVERED
     return None
 
 
 def is_dark(mouth: MouthCrop) -> bool:
-    return bool(mouth.pixels.mean() < _DARKEST_MEAN)
+    return bool(cv2.mean(mouth.pixels.reshape(len(mouth.pixels), -1))[0] < _DARKEST_MEAN)
 
 
 def seam_contrast(crop: Pixels, lips: Floats) -> float:
@@ -76,4 +76,4 @@ def seam_contrast(crop: Pixels, lips: Floats) -> float:
     smooth = cv2.blur(straightened, (5, 1))
     from_above, from_below = np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1]
     valleys = (np.minimum(from_above, from_below) - smooth)[6:-6, 2:-2].max(axis=0)
-    return float(np.median(valleys) / (gray.mean() + 1))
+    return float(np.sort(valleys)[len(valleys) // 2] / (cv2.mean(gray)[0] + 1))

@@ -1,5 +1,6 @@
 """Tells lips that move from lips that rest, whatever a backbone would make of them."""
 
+import math
 from collections import deque
 
 import cv2
@@ -16,6 +17,7 @@ FEWEST_MOVING_FRAMES = 3
 # Over two frames, so that a slow camera's repeated picture is no rest.
 LAG = 2
 _SIDE = 32
+_RIDGE = 1e-6 * np.eye(4)
 _MOUTH, _NOSE = np.s_[:, 9:27, 6:26], np.s_[:, 1:8, 4:28]
 
 
@@ -56,12 +58,13 @@ def _lip_speed(before: Floats, after: Floats) -> float:
     layers[3], layers[4] = (cv2.Sobel(layers[2], -1, across, 1 - across, ksize=1) for across in (0, 1))
     mouth, contrast = _unexplained(layers[_MOUTH])
     # Sensor noise changes the nose as much as the lips, and speech does not.
-    return float(np.sqrt(max(mouth - _unexplained(layers[_NOSE])[0], 0)) / (contrast + 1))
+    return math.sqrt(max(mouth - _unexplained(layers[_NOSE])[0], 0)) / (contrast + 1)
 
 
 def _unexplained(layers: Floats) -> tuple[float, float]:
     """The change's power that no change of exposure or wobble of the crop explains, and the contrast."""
-    rows = layers.reshape(len(layers), -1).astype(float)
-    moments = np.einsum("ap,bp->ab", rows, rows) / rows.shape[1]
-    explained = moments[0, 1:] @ np.linalg.solve(moments[1:, 1:] + 1e-6 * np.eye(4), moments[0, 1:])
-    return float(moments[0, 0] - explained), float(np.sqrt(max(moments[2, 2] - moments[1, 2] ** 2, 0)))
+    rows = layers.reshape(len(layers), -1)
+    moments = cv2.mulTransposed(rows, False, scale=1 / rows.shape[1], dtype=cv2.CV_64F)
+    _, weights = cv2.solve(moments[1:, 1:] + _RIDGE, moments[1:, :1], flags=cv2.DECOMP_CHOLESKY)
+    explained = moments[0, 1:] @ weights[:, 0]
+    return float(moments[0, 0] - explained), math.sqrt(max(moments[2, 2] - moments[1, 2] ** 2, 0))

@@ -11,6 +11,7 @@ from vsr_runtime.formats.scores import Score
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.evaluator import Evaluator, Metrics
 from vsr_train.enrolment.holding_out import hold_out
+from vsr_train.enrolment.missing_words import is_lopsided
 from vsr_train.enrolment.tuning import Tuner
 from vsr_train.methods.adaptation import Values
 from vsr_train.training.validation import Reading
@@ -44,7 +45,8 @@ def tune_and_check(
 ) -> Outcome:
     """The result must be no worse than any of `rivals`, and better than the last of them.
 
-    A prompt that fails is tried at half and a quarter of its strength.
+    A prompt that fails is tried at half and a quarter of its strength. One from a lopsided script starts at
+    half, because no clip can show what it does to the other words.
     """
     held = hold_out(takes, tuner.seed)
     rest = [take for take in takes if take not in held]
@@ -57,15 +59,16 @@ def tune_and_check(
     def helps(read: Reading) -> bool:
         return _helps(measured(read), bars, partial(_tells_labels_apart, plain, read, held, labels))
 
-    readings = {strength: tuner.reading(strength) for strength in _STRENGTHS}
-    helpful = next((strength for strength in _STRENGTHS if helps(readings[strength])), None)
-    snapshot = readings[helpful or 1.0]
+    strengths = _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS
+    readings = {strength: tuner.reading(strength) for strength in strengths}
+    helpful = next((strength for strength in strengths if helps(readings[strength])), None)
+    snapshot = readings[helpful or strengths[0]]
     outcome = partial(Outcome, held=held, before=bars[-1].score, snapshot=snapshot)
     if helpful is None:
         return outcome(values=None, after=measured(snapshot).score)
     tuner.tune(takes, 1.0, on_step)
     # The held-out clips are no longer new to it, but what is written must not do worse on them.
-    for strength in _STRENGTHS[_STRENGTHS.index(helpful) :]:
+    for strength in strengths[strengths.index(helpful) :]:
         if _does_no_harm(measured(tuner.reading(strength)), bars):
             return outcome(values=tuner.values(strength), after=measured(snapshot).score, strength=strength)
     return outcome(values=None, after=measured(tuner.reading(helpful)).score)

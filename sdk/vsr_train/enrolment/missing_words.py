@@ -68,7 +68,7 @@ class MissingWords:
 
         Under a grammar, setting aside is enough, and it is 1.
         """
-        said = said_in_each_place(takes, grammar)
+        said = _said_in_each_place(takes, grammar)
         self._missing = {
             choice: sorted({*text_tokenizer.encode(choice)} - {*text_tokenizer.encode(words)})
             for choice, words in said.items()
@@ -86,7 +86,13 @@ class MissingWords:
         return (log_probs + torch.from_numpy(penalty).to(log_probs.device)).log_softmax(dim=-1)
 
 
-def said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], Counter[str]]:
+def is_lopsided(takes: Sequence[Take], grammar: Grammar | None) -> bool:
+    """Whether the script makes some choice of the grammar again and again, and always the same way."""
+    places = _said_in_each_place(takes, grammar).items()
+    return any(len(words) == 1 < min(len(choice), words.total()) for choice, words in places)
+
+
+def _said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], Counter[str]]:
     said: dict[frozenset[str], Counter[str]] = defaultdict(Counter)
     for take in takes:
         if grammar is not None and grammar.accepts(take.words):

@@ -7,7 +7,7 @@ from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.ngram_lm import NgramLm, count_sequences
 from vsr_runtime.text.tokenizer import BaseTokenizer
 from vsr_train.data.takes import Take
-from vsr_train.enrolment.missing_words import said_in_each_place
+from vsr_train.enrolment.missing_words import is_lopsided
 
 _FOLDS = 5
 
@@ -16,9 +16,7 @@ def script_ngrams(
     takes: Sequence[Take], grammar: Grammar | None, text_tokenizer: BaseTokenizer
 ) -> Counter[str]:
     """Nothing, unless the sentences foretell each other. A dictated script is not the user's wording."""
-    places = said_in_each_place(takes, grammar).items()
-    # Repeating one word of a choice is how a script is lopsided, and not how anyone talks.
-    if any(len(words) == 1 < min(len(choice), words.total()) for choice, words in places):
+    if is_lopsided(takes, grammar):
         return Counter()
     sentences, gain = [take.words for take in takes], 0.0
     for fold in range(_FOLDS):
