@@ -21,7 +21,7 @@ from vsr_runtime.streaming.takes import sample_of_speech
 from vsr_runtime.vision.gaps import LONGEST_BRIDGE_FRAMES
 from vsr_runtime.vision.lip_clip import LipClip
 
-_BOOKS, _TRIES = 16, 30
+_BOOKS, _TRIES = 20, 30
 _TAKES = (1, 2, 3, 3, 4, 4, 5, 3)
 _Tried = tuple[int, int, str, Speech, Sample]
 """A take's phrase and number, what was staged from it, and how the network saw that."""
@@ -40,13 +40,8 @@ def phrase_examples(
                     (texts.index(text), number, kind, speech, sample_of_speech(speech, encode, ""))
                 )
     for book in range(_BOOKS if len(texts) > 1 else 0):
-        # Most books are about as large as the takes allow. Some hold a phrase or two, and some know other
-        # speech.
-        size = (
-            rng.integers(1, min(3, len(texts)))
-            if book % 4 == 3
-            else rng.integers((len(texts) + 1) // 2, len(texts))
-        )
+        # Small books are the easier to fool, so each doubling of the size gets as many.
+        size = min(round(len(texts) ** ((book + 0.5) / _BOOKS)), len(texts) - 1)
         phrases, order = rng.permutation(len(texts)).tolist(), rng.permutation(len(seen["whole"]))
         kept: list[_Tried] = []
         for phrase in phrases[: size + (book % 5 == 4 and size + 1 < len(texts))]:

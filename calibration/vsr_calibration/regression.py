@@ -63,6 +63,7 @@ _FAULTS_OF_PHRASES = {
             "distance over the phrase's spread",
             "worst stretch",
             "no rival",
+            "lack of contrast",
         ),
         cost=1.5,
     ),

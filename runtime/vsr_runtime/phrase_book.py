@@ -140,7 +140,7 @@ class PhraseBook:
             )
         if transcript.sample.network != self._user.network:
             raise PromptError(
-                "this result was read with another engine or another user's prompt than the book's."
+                "this result was read with another engine or other tuned tensors than the book's."
             )
         return transcript.sample
 

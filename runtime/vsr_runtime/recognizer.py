@@ -62,8 +62,6 @@ class _Options:
     def __post_init__(self) -> None:
         if self.free and self.grammar is not None:
             raise GrammarError("free decoding takes no phrases and no grammar. Give one or the other.")
-        if not (isinstance(self.sensitivity, Real) and 0 <= self.sensitivity <= 1):
-            raise EngineError(f"sensitivity must be a number from 0 to 1, not {self.sensitivity!r}.")
         if not isinstance(self.endpointing, Endpointing):
             raise VideoError(f"endpointing must be an Endpointing, not {self.endpointing!r}.")
 
@@ -332,7 +330,9 @@ class Recognizer:
         graph = self.span_reader.graph
         if self._grammar is None or (self._options.as_baseline and graph.decoder is not None):
             return None
-        return unreadable_problem(self._grammar, graph.unread, self._user.recorded.values())
+        return unreadable_problem(
+            self._grammar, graph.unread, graph.matcher.allowed.values() if graph.matcher else ()
+        )
 
     def cannot_read(self, words: Sequence[str]) -> list[str]:
         """Internal: the words of a label that this reader could never give."""

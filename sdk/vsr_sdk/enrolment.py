@@ -65,6 +65,8 @@ def enroll(
     on_progress, is_folder = on_progress or quietly, isinstance(video, str | os.PathLike)
     if not is_folder and (labels or transcribe):
         raise LabelError("(frames, text) pairs carry their own texts. Drop labels and transcribe.")
+    if not isinstance(not_commands, str | os.PathLike | None):
+        raise LabelError("not_commands is a folder. For frames in memory, use PhraseBook.add_other.")
     learner = _learner(backbone, engine, method, resume, text, seed)
     try:
         if isinstance(video, str | os.PathLike):

@@ -10,7 +10,7 @@ from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.vision.frames import FrameOptions
-from vsr_sdk import LipClip, Recognizer, extract_lips
+from vsr_sdk import LipClip, PhraseBook, Recognizer, extract_lips
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.enrolment.target import find_target
 
@@ -75,3 +75,32 @@ def test_a_stored_prompts_phrases_ngrams_and_calibration_open_whole():
     header = load_prompt(V1 / "phrases.npz").header
     assert header.habits["call the nurse"] == 2 and header.confidence["version 1 phrases"].clips == 2
     assert Recognizer(prompt=V1 / "phrases.npz").read(V1 / "drawn.mp4").text == "Call the nurse"
+
+
+def test_version_2_artefacts_compute_what_they_did():
+    folder = FIXTURES / "v2"
+    expected, target = (
+        np.load(folder / "expected.npz"),
+        find_target(engine=folder / "engine", resume=folder / "prompt.npz"),
+    )
+    reader, network = Recognizer(folder / "engine", folder / "prompt.npz"), target.backbone.network
+    encoding = reader.span_reader.encode(CROPS)
+    result = target.recipe.run(
+        network, target.earlier_values, network.view_of(torch.from_numpy(CROPS)[None]), torch.tensor([9])
+    )
+    for name, in_torch in zip(
+        ("log_probs", "features", "speech"), (result.log_probs, *result.per_frame), strict=True
+    ):
+        assert getattr(encoding, name) == pytest.approx(expected[name], abs=1e-3)
+        assert in_torch[0].numpy() == pytest.approx(expected[name], abs=1e-3)
+
+
+def test_version_2_prompts_make_of_a_stored_video_what_they_did_and_can_be_edited():
+    assert (
+        Recognizer(prompt=FIXTURES / "v2/grid-tiny-2.npz").read(V1 / "drawn.mp4").text
+        == "place green at y three again"
+    )
+    book = PhraseBook(FIXTURES / "v2/phrases.npz")
+    assert Recognizer(prompt=FIXTURES / "v2/phrases.npz").read(V1 / "drawn.mp4").text == "水をください"
+    book.remove("Lights on!")
+    assert Recognizer(prompt=book.to_bytes()).read(V1 / "drawn.mp4").text == "水をください"

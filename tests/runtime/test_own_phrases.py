@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake
+from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake, rows_of
 from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
@@ -17,6 +17,7 @@ from vsr_runtime.phrases.warping import warp_path, warped_distances
 from vsr_sdk import (
     EngineError,
     EnrolmentError,
+    GrammarError,
     LabelError,
     LipClip,
     MissingExtraError,
@@ -315,3 +316,38 @@ def test_version_1_templates_that_do_not_fit_their_phrases_are_refused():
         header = replace(stored.header, templates=replace(stored.header.templates, **change))
         with pytest.raises(PromptError, match="damaged"):
             Recognizer(prompt=replace(stored, header=header).to_bytes())
+
+
+def test_a_recorded_phrase_in_the_backbones_own_words_still_has_its_rivals(takes):
+    book = PhraseBook()
+    book.add("set white by i four now", takes[FIRST][:3])
+    book.add("Water", [TEST / "12.mp4"])
+    assert Recognizer().read(TEST / "12.mp4").text == "set white by i four now"
+    assert read_with(book, TEST / "12.mp4", phrases=["set white by i four now"]).text == ""
+
+
+def test_a_list_that_differs_from_the_book_by_a_mark_between_digits_is_named(book, takes):
+    book.rename(FIRST, "1/2 cup")
+    with pytest.raises(GrammarError, match="has not recorded '1-2 cup'"):
+        read_with(book, takes[FIRST][3], phrases=["1-2 cup"])
+
+
+def test_a_take_counts_once_and_other_speech_is_never_dropped_in_silence(book, takes, stored):
+    book.add(FIRST, takes[FIRST][:2])
+    assert book.to_bytes() == stored
+    tuned = PhraseBook(PROMPT)
+    tuned.add_other(takes[None][:1])
+    with pytest.raises(PromptError, match="this book has none"):
+        tuned.to_bytes()
+    with pytest.raises(EngineError, match="from 0 to 1"):
+        book.check(7)
+
+
+def test_phrases_without_tuned_sentences_do_not_leave_the_grammar_on(tmp_path, takes, without_torch):
+    pairs = [(take, FIRST) for take in takes[FIRST][:3]] + [
+        (TEST / name, text) for name, text in rows_of(TEST)[5:10]
+    ]
+    report = enroll(pairs, tmp_path / "a.npz")
+    assert (
+        "Only the phrases were learned" in report.notes[0] and load_prompt(report.path).header.grammar is None
+    )

@@ -18,7 +18,7 @@ from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
-from vsr_sdk.recording.script import covering
+from vsr_sdk.recording.sentences import covering
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
 from vsr_train.enrolment import tuning_loss

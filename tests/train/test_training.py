@@ -152,8 +152,9 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
     train_backbone(job_for(labelled_folder(tmp_path / "clips", rows), family, steps=4), tmp_path / "net")
     cli("export", "--backbone", tmp_path / "net", "--out", tmp_path / "engine")
     # A network this raw gains only from being shown the same two clips again and again.
-    other = next(row for row in rows[1:] if row[1].split()[0] != rows[3][1].split()[0])
-    own, pair = tmp_path / "own", dict([other, rows[3]])
+    learned = set(load_backbone(tmp_path / "net").config.words)
+    firsts = {text.split()[0]: (name, text) for name, text in rows if learned >= set(text.split())}
+    own, pair = tmp_path / "own", dict(list(firsts.values())[:2])
     own.mkdir()
     for (name, text), copy in product(pair.items(), "abc"):
         shutil.copy(ENROLL / name, own / f"{copy}{name}")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import cycle
+from numbers import Real
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from vsr_runtime.decoding.default_weights import default_acceptance
 from vsr_runtime.decoding.evidence import logit
 from vsr_runtime.decoding.hypothesis import Evidence, Hypothesis
 from vsr_runtime.decoding.transcript import Transcript
+from vsr_runtime.errors import EngineError
 from vsr_runtime.formats.calibration import BIAS, Calibration, Calibrations, is_free
 
 SENSITIVITY = 0.5
@@ -20,6 +22,10 @@ class Verifier:
     calibrations: Calibrations
     sensitivity: float = SENSITIVITY
     rejects: bool = True
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.sensitivity, Real) and 0 <= self.sensitivity <= 1):
+            raise EngineError(f"sensitivity must be a number from 0 to 1, not {self.sensitivity!r}.")
 
     def chance(self, hypothesis: Hypothesis) -> float:
         """That the speech is a text that may be said, and this one as nearly as lips can show."""

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vsr_runtime.enrolment.recordings import Recording
@@ -34,6 +34,8 @@ class Learner(ABC):
     calibrations: Calibrations
     earlier: Prompt | None
     """The prompt to go on from."""
+    habits: Mapping[str, int] | None = None
+    """The n-grams of the earlier prompt and of any text."""
     obstacle: VsrError | None = None
     """Why it cannot tune."""
 

@@ -9,6 +9,7 @@ from vsr_runtime.enrolment.own_phrases import learn_phrases, require_takes
 from vsr_runtime.enrolment.recordings import Clips, Recording, require_enough
 from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.enrolment.script import Script, script_of
+from vsr_runtime.enrolment.user_text import commonest, with_ngrams
 from vsr_runtime.errors import EnrolmentError, VsrError
 from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
@@ -73,10 +74,16 @@ def enroll(
             "cropping other speech",
         )
         learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out)
-        keeps_grammar = script.sentences or (
-            earlier and (earlier.header.grammar or not earlier.header.phrases)
+        keeps_grammar = (tuned and script.sentences) or (
+            earlier and (earlier.header.grammar or (earlier.tensors and not earlier.header.phrases))
         )
         prompt, used = learned.book.prompt(learner.rules if keeps_grammar else None), [*used, *learned.used]
+    if tuned and earlier and earlier.takes:
+        notes.append(
+            "Tuning replaced the earlier takes with these clips. Give any corrections and other speech again."
+        )
+    if learner.habits and not (tuned and script.sentences):
+        prompt = with_ngrams(prompt, commonest(learner.habits))
     prompt.save(out, force)
 
     # The scores are the sentences', where there are any.

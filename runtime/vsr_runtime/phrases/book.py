@@ -33,7 +33,10 @@ class Book:
             assert text is not None
             self.require_room_for(text)
             phrase, self.texts = len(self.texts), [*self.texts, text.strip()]
-        self._takes = [*self._takes, *(Take.of(sample, phrase, name, corrected) for name, sample in samples)]
+        # A take that is there twice would be scored against itself.
+        known = {take.frames.tobytes() for take in self._takes if take.record.phrase == phrase}
+        new = {sample.frames.tobytes(): Take.of(sample, phrase, name, corrected) for name, sample in samples}
+        self._takes = [*self._takes, *(take for frames, take in new.items() if frames not in known)]
 
     def require_room_for(self, text: str) -> None:
         if self._find(text) is None and len(self.texts) >= MAX_PHRASES:
@@ -42,7 +45,7 @@ class Book:
     def remove(self, text: str) -> None:
         gone = self._place_of(text)
         del self.texts[gone]
-        kept = (take for take in self._takes if take.record.phrase != gone)
+        kept = (take for take in self._takes if take.record.phrase != gone and self.texts)
         self._takes = [
             Take(replace(one.record, phrase=one.record.phrase - (one.record.phrase > gone)), one.frames)
             for one in kept
@@ -64,6 +67,11 @@ class Book:
 
     def prompt(self, rules: str | None) -> Prompt:
         """`rules` is the grammar that stays beside the phrases."""
+        if self._takes and not self.texts:
+            raise PromptError(
+                "what is no command is rejected beside a user's own phrases, and this book "
+                "has none. Add one first."
+            )
         takes = TakeSet(self._kept()).stored() if self.texts else None
         header = replace(
             self._prompt.header,

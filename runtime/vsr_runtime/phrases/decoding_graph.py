@@ -82,6 +82,12 @@ class DecodingGraph:
             self, decoder=self.decoder and self.decoder.with_lm(ngrams, hotwords), hotwords=hotwords
         )
 
+    def is_the_matchers(self, spelled: Hypothesis) -> bool:
+        """Whether a decoder has spelled a recorded phrase. Only the matcher knows that phrase's rivals."""
+        if self.matcher is None or spelled.mode == self.matcher.mode:
+            return False
+        return spoken_words(spelled.text) in map(spoken_words, self.matcher.allowed.values())
+
     def hypotheses(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> list[Hypothesis]:
         found = [] if self.matcher is None else [self.matcher.match(encoding, moving, sample)]
         return found + ([] if self.decoder is None else [self.decoder.decode(encoding)])

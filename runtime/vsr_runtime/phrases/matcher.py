@@ -25,6 +25,9 @@ class Matcher(Protocol):
     @property
     def mode(self) -> str: ...
 
+    @property
+    def allowed(self) -> Mapping[int, str]: ...
+
     def match(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> Hypothesis: ...
 
 
@@ -100,6 +103,8 @@ class PhraseMatcher:
             "worst stretch": float(np.convolve(costs, np.ones(_STRETCH), "valid").max() / _STRETCH / spacing),
             "change of pace": abs(math.log(duration / takes.duration(best))),
             "few takes": 1 / len(own),
+            # Short words look alike, and a small book has learned little of what tells this person's apart.
+            "lack of contrast": 5 / math.sqrt(len(distances.keys() - {OTHER}) * duration),
             "no rival": float(len(distances) == 1),
         }
         if spread is not None:

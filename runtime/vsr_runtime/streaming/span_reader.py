@@ -122,7 +122,8 @@ class SpanReader:
                 if found.words
                 else found
             )
-            verdicts.append(Verdict(speech, seen, self.verifier.chance(seen), sample))
+            chance = 0.0 if self.graph.is_the_matchers(seen) else self.verifier.chance(seen)
+            verdicts.append(Verdict(speech, seen, chance, sample))
         return max(verdicts, key=lambda verdict: verdict.chance)
 
     def _sentences(

@@ -74,7 +74,7 @@ class FaceTracker:
         if face is not None:
             region = face.region()
             earlier, self._likeness = self._likeness, likeness_of(picture, face)
-            if last is not None and earlier is not None:
+            if last is not None and earlier is not None and self._convinced:
                 self.new_face = not is_same_face(earlier, self._likeness, region.overlaps(last))
             self._last, self._picture, self._failed_searches = region, picture, 0
             self._convinced &= not self.new_face

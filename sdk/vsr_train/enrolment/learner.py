@@ -52,6 +52,7 @@ class TuningLearner(Learner):
                     f"{text}: this backbone's search takes no n-grams from a text. Drop --text."
                 )
             self._known += read_user_text(text, source.text_tokenizer)
+        self.habits = self._known
 
     def encoder(self, prompt: Prompt) -> Encode:
         network, values = self._target.backbone.network, values_of(prompt)
