@@ -65,7 +65,7 @@ _FAULTS_OF_PHRASES = {
             "no rival",
             "lack of contrast",
         ),
-        cost=1.5,
+        cost=1.0,
     ),
     "too little": Fault(
         ("half",), (*_NEARNESS, "distance over a first part's", "distance over a last part's"), cost=0.15

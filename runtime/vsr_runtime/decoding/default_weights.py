@@ -1,6 +1,7 @@
 """The verifier's weights for an engine that was never calibrated.
 
-They were fitted on grid-tiny-1, without the evidence whose scale differs most from one network to the next.
+They were fitted on grid-tiny-1 with every fault weighing as much as all right readings, and without the
+entropy, whose scale differs most from one network to the next.
 """
 
 from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, VERSION_1_PHRASES, Acceptance, mode_of
@@ -22,26 +23,27 @@ _TEXT: Acceptance = {
 }
 _PHRASES: Acceptance = {
     "foreign": {
-        BIAS: -1.65,
-        "distance over the spacing": -2.61,
-        "distance over a rival's": -5.08,
-        "distance over the phrase's spread": -0.42,
-        "worst stretch": -0.28,
-        "no rival": -4.33,
+        BIAS: 1.14,
+        "distance over the spacing": -5.73,
+        "distance over a rival's": -2.35,
+        "distance over the phrase's spread": -0.66,
+        "worst stretch": -0.20,
+        "no rival": -0.43,
+        "lack of contrast": -5.72,
     },
     "too little": {
-        BIAS: -1.57,
-        "distance over the spacing": -3.06,
-        "distance over a first part's": -8.12,
-        "distance over a last part's": -7.78,
+        BIAS: -1.16,
+        "distance over the spacing": -2.79,
+        "distance over a first part's": -7.00,
+        "distance over a last part's": -7.26,
     },
     "too much": {
-        BIAS: 6.44,
-        "distance over the spacing": -3.77,
-        "worst stretch": -1.63,
-        "change of pace": -9.82,
+        BIAS: 7.96,
+        "distance over the spacing": -3.09,
+        "worst stretch": -2.87,
+        "change of pace": -9.95,
     },
-    "a gap": {BIAS: 8.10, "made-up frames": -2.17},
+    "a gap": {BIAS: 7.69, "made-up frames": -2.10},
 }
 _OTHERS: dict[str, Acceptance] = {
     OWN_PHRASES: _PHRASES,
