@@ -49,6 +49,8 @@ def phrase_examples(
             kept += own[: min(_TAKES[book % len(_TAKES)], max(len(own) - 1, 1))]
         allowed = {phrase: texts[phrase] for phrase, *_ in kept if phrase in phrases[:size]}
         own_takes = [Take.of(sample, phrase if phrase in allowed else OTHER) for phrase, *_, sample in kept]
+        if len({take.record.phrase for take in own_takes}) < 2:  # no reader takes such a book
+            continue
         matcher, used = PhraseMatcher(TakeSet(own_takes), allowed), {number for _, number, *_ in kept}
         for kind, group in seen.items():
             for listed in (True, False) if kind == "whole" else (True,):

@@ -62,7 +62,6 @@ _FAULTS_OF_PHRASES = {
             "distance over a rival's",
             "distance over the phrase's spread",
             "worst stretch",
-            "no rival",
             "lack of contrast",
         ),
         cost=1.0,
@@ -76,7 +75,7 @@ _FAULTS_OF_PHRASES = {
 _TALK_OVER_STAGED = 6
 _NEWTON_STEPS = 100
 # These only set the scene. Each other piece of evidence can only count against a text.
-_EITHER_WAY = {BIAS, "entropy", "brevity", "no rival"}
+_EITHER_WAY = {BIAS, "entropy", "brevity"}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.decoding.verifier import SENSITIVITY, Verifier
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
+from vsr_runtime.formats.takes import NO_CONTRAST
 from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS
 from vsr_runtime.inference.backends.probe import moving_pattern
 from vsr_runtime.inference.engine import Engine, Engines
@@ -179,8 +180,15 @@ class Recognizer:
         return self._with(User(self._engine, None), options)
 
     def check(self) -> None:
-        """Raises now the `GrammarError` that reading would: a text has words that this user must record
-        first."""
+        """Raises now what reading would.
+
+        Raises:
+            GrammarError: A text has words that this user must record first.
+            PromptError: The prompt has one phrase and no other speech.
+        """
+        takes = self._user.prompt.header.takes
+        if self.span_reader.graph.matcher is not None and takes is not None and not takes.has_contrast:
+            raise PromptError(f"{self._user.prompt.source}: {NO_CONTRAST}")
         if self._problem is not None:
             raise GrammarError(self._problem)
 

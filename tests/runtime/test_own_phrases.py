@@ -138,11 +138,15 @@ def test_half_of_a_phrase_and_a_phrase_inside_other_talk_are_not_that_phrase(boo
         assert read_with(book, LipClip(said)).text == ""
 
 
-@pytest.mark.parametrize(("phrases", "each"), [(1, 3), (3, 1), (1, 1)])
-def test_a_book_of_one_phrase_or_one_take_each_is_safe(takes, phrases, each):
+@pytest.mark.parametrize(("phrases", "each"), [(1, 3), (3, 1)])
+def test_a_book_of_one_phrase_or_one_take_each_is_safe_or_refused(takes, phrases, each):
     book = PhraseBook()
     for text in list(TEXTS.values())[:phrases]:
         book.add(text, takes[text][:each])
+    if phrases == 1:
+        with pytest.raises(PromptError, match="one phrase alone"):
+            read_with(book, takes[FIRST][3])
+        book.add_other([takes[text][0] for text in (SECOND, THIRD, None)])
     reader = Recognizer(prompt=book.to_bytes())
     assert not any(
         reader.read(TEST / name).text for name in ("02.mp4", "04.mp4", "06.mp4", "08.mp4", "12.mp4")
@@ -227,6 +231,7 @@ def test_the_caller_may_allow_some_phrases_as_a_list_or_a_grammar_and_the_rest_s
 def test_editing_keeps_a_tuned_prompt_and_its_grammar(takes):
     book = PhraseBook(PROMPT)
     book.add(FIRST, takes[FIRST][:3])
+    book.add(SECOND, takes[SECOND][:3])
     before, after = load_prompt(PROMPT), load_prompt(book.to_bytes())
     assert all(np.array_equal(after.tensors[name], tensor) for name, tensor in before.tensors.items())
     assert read_with(book, takes[FIRST][3]).text == FIRST
@@ -344,7 +349,7 @@ def test_a_take_counts_once_and_other_speech_is_never_dropped_in_silence(book, t
 
 
 def test_phrases_without_tuned_sentences_do_not_leave_the_grammar_on(tmp_path, takes, without_torch):
-    pairs = [(take, FIRST) for take in takes[FIRST][:3]] + [
+    pairs = [(take, text) for text in (FIRST, SECOND) for take in takes[text][:3]] + [
         (TEST / name, text) for name, text in rows_of(TEST)[5:10]
     ]
     report = enroll(pairs, tmp_path / "a.npz")

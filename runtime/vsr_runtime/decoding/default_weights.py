@@ -23,27 +23,25 @@ _TEXT: Acceptance = {
 }
 _PHRASES: Acceptance = {
     "foreign": {
-        BIAS: 1.14,
-        "distance over the spacing": -5.73,
-        "distance over a rival's": -2.35,
-        "distance over the phrase's spread": -0.66,
-        "worst stretch": -0.20,
-        "no rival": -0.43,
-        "lack of contrast": -5.72,
+        BIAS: 1.32,
+        "distance over the spacing": -6.75,
+        "distance over a rival's": -3.76,
+        "distance over the phrase's spread": -0.48,
+        "lack of contrast": -9.43,
     },
     "too little": {
-        BIAS: -1.16,
-        "distance over the spacing": -2.79,
-        "distance over a first part's": -7.00,
-        "distance over a last part's": -7.26,
+        BIAS: -1.97,
+        "distance over the spacing": -4.12,
+        "distance over a first part's": -8.21,
+        "distance over a last part's": -8.07,
     },
     "too much": {
-        BIAS: 7.96,
-        "distance over the spacing": -3.09,
-        "worst stretch": -2.87,
-        "change of pace": -9.95,
+        BIAS: 7.28,
+        "distance over the spacing": -4.35,
+        "worst stretch": -2.64,
+        "change of pace": -9.76,
     },
-    "a gap": {BIAS: 7.69, "made-up frames": -2.10},
+    "a gap": {BIAS: 7.48, "made-up frames": -2.05},
 }
 _OTHERS: dict[str, Acceptance] = {
     OWN_PHRASES: _PHRASES,

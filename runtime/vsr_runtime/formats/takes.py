@@ -11,6 +11,10 @@ from vsr_runtime.arrays import Floats
 
 OTHER = -1
 """In place of a phrase: something that is no command."""
+NO_CONTRAST = (
+    "one phrase alone cannot be told from other speech. Add a second phrase, or some of the "
+    "user's other speech."
+)
 MOST_FRAMES, MOST_WIDTH, LARGEST_VALUE = 32, 256, 7
 _Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -41,6 +45,11 @@ class TakeIndex:
     takes: Annotated[tuple[TakeRecord, ...], Field(min_length=1)]
     spacing: _Weight
     """How far a take typically lies from what is not its phrase."""
+
+    @property
+    def has_contrast(self) -> bool:
+        """Without a second phrase or other speech, nothing shows how near is near."""
+        return len({take.phrase for take in self.takes}) > 1
 
     @property
     def lengths(self) -> list[int]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from vsr_runtime.decoding.hypothesis import Hypothesis
 from vsr_runtime.decoding.transcript import Word
 from vsr_runtime.decoding.verifier import Verifier
-from vsr_runtime.formats.takes import OTHER
+from vsr_runtime.formats.takes import NO_CONTRAST, OTHER
 from vsr_runtime.phrases.matcher import PhraseMatcher
 from vsr_runtime.phrases.take_set import Take, TakeSet
 
@@ -82,6 +82,7 @@ class BookCheck:
     def advice(self) -> tuple[str, ...]:
         """What to record or reword."""
         lines = [f"{a!r} and {b!r} look alike. Reword one of them." for a, b in self.alike]
+        lines += [NO_CONTRAST.capitalize()] * (len(self.phrases) == 1 and not self.others)
         for misfit in self.misfits:
             other = "no command" if misfit.looks_like is None else repr(misfit.looks_like)
             lines.append(f"{misfit.take} of {misfit.text!r} looks like {other}. Record it again.")

@@ -105,7 +105,6 @@ class PhraseMatcher:
             "few takes": 1 / len(own),
             # Short words look alike, and a small book has learned little of what tells this person's apart.
             "lack of contrast": 5 / math.sqrt(len(distances.keys() - {OTHER}) * duration),
-            "no rival": float(len(distances) == 1),
         }
         if spread is not None:
             evidence["distance over the phrase's spread"] = math.log(distance / spread)

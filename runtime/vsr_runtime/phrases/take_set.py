@@ -110,10 +110,11 @@ class TakeSet:
 
     @cached_property
     def spacing(self) -> float:
-        """As in `TakeIndex`. A take played backwards stands in where there is no other phrase."""
+        """As in `TakeIndex`. Other speech stands in where there is no other phrase."""
         apart, commands = [], np.flatnonzero(self.owners != OTHER)
+        counted = (self.owners != OTHER) | (len(set(self.owners[commands])) == 1)
         for index in commands[:: -(-len(commands) // _MOST_PROBES)]:
-            query, rivals = self.embedded[index], ~np.isin(self.owners, (self.owners[index], OTHER))
+            query, rivals = self.embedded[index], (self.owners != self.owners[index]) & counted
             backwards = warped_distances(query, self.embed(self.takes[index].frames[::-1])[None], DETOUR)
             apart.append(
                 min([*self.by_phrase(np.where(rivals, self.distances(query), np.inf)).values(), backwards[0]])
