@@ -32,7 +32,7 @@ from vsr_train.enrolment.tuning import TuningSettings
 
 COMMANDS = DEMO_CLIPS / "commands"
 NURSE = [COMMANDS / f"enroll/{number:02}.mp4" for number in (1, 2, 4, 3)]
-WATER = [COMMANDS / f"enroll/{number:02}.mp4" for number in (14, 15, 16)]
+WATER = [COMMANDS / f"enroll/{number:02}.mp4" for number in (6, 7, 8)]
 BOTH = [*(("Nurse", clip) for clip in NURSE[:3]), *(("水", clip) for clip in WATER)]
 
 

@@ -40,10 +40,10 @@ def test_a_user_types_phrases_records_hands_free_enrols_and_is_captioned(reader,
                 page.shows("script", phrase)
             assert not page["obstacle"].text and len(page.browser.find_elements("tag name", "img")) == 1
             page["main"].send_keys(" ")
-            for first, second in ((1, 14), (2, 15), (4, 16)):
+            for first, second in ((1, 6), (2, 7), (4, 8)):
                 page.record(MARKUP, take(first))
                 assert not page["enrol"].is_displayed()
-                page.record("水をください", take(second), talk + talk[::-1] if second == 16 else None)
+                page.record("水をください", take(second), talk + talk[::-1] if second == 8 else None)
             page.shows("sentence", "The script is finished")
             assert page.focus.text == "Enrol" and page.in_view("main") and "7 of 7" in page["count"].text
             page.rest(take(1, "test")[0])

@@ -6,6 +6,8 @@ entropy, whose scale differs most from one network to the next.
 
 from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, VERSION_1_PHRASES, Acceptance, mode_of
 
+# The nearest takes are of a phrase that is not allowed now, or of no command.
+_RIVALS = {BIAS: 9.0, "a rival wins": -20.0}
 _GAPS = {BIAS: 6.0, "made-up frames": -3.0}
 _TEXT: Acceptance = {
     "foreign": {BIAS: 0.65, "mean gap": -0.18, "mean loss": -1.20, "brevity": -4.32},
@@ -44,9 +46,9 @@ _PHRASES: Acceptance = {
     "a gap": {BIAS: 7.48, "made-up frames": -2.05},
 }
 _OTHERS: dict[str, Acceptance] = {
-    OWN_PHRASES: _PHRASES,
+    OWN_PHRASES: _PHRASES | {"a rival": _RIVALS},
     # The odds are even at the limit that the prompt's enrolment set.
-    VERSION_1_PHRASES: {"foreign": {"distance over its limit": -12.0, "a rival wins": -20.0}, "a gap": _GAPS},
+    VERSION_1_PHRASES: {"foreign": {"distance over its limit": -12.0}, "a rival": _RIVALS, "a gap": _GAPS},
     # And where the word has a fiftieth of the probability of the likeliest that the network knows.
     mode_of("class", closed=True): {"foreign": {BIAS: 4.0, "word's gap": -1.0}, "a gap": _GAPS},
 }

@@ -104,7 +104,8 @@ class PhraseMatcher:
             "change of pace": abs(math.log(duration / takes.duration(best))),
             "few takes": 1 / len(own),
             # Short words look alike, and a small book has learned little of what tells this person's apart.
-            "lack of contrast": 5 / math.sqrt(len(distances.keys() - {OTHER}) * duration),
+            "lack of contrast": 5 / math.sqrt(len(distances) * duration),
+            "a rival wins": float(distances[best] > min(distances.values())),
         }
         if spread is not None:
             evidence["distance over the phrase's spread"] = math.log(distance / spread)
