@@ -163,7 +163,7 @@ class Page:
     def shows(self, name, text):
         self.until(lambda: text in self[name].text)
 
-    def until(self, condition, seconds=120):
+    def until(self, condition, seconds=60):
         from selenium.common import TimeoutException
         from selenium.webdriver.support.wait import WebDriverWait
 

@@ -65,11 +65,7 @@ def learn_phrases(
 
     book, tried = book_of(takes)
     scored = [one for one in tried if one.nearest is not None]
-    if (
-        len(book.texts) > 1
-        and scored
-        and 2 * sum(one.nearest == one.take.record.phrase for one in scored) <= len(scored)
-    ):
+    if not book.check(tried).told_apart:
         raise EnrolmentError(
             "most takes look more like another phrase than their own, so nothing was written. "
             "Check the labels, and record each phrase three times or more, in even light."

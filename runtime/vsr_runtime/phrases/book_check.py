@@ -50,6 +50,8 @@ class BookCheck:
     """How many times a book was shown something that it did not hold: a phrase taken out, or no command."""
     false_commands: int
     """How many of those it accepted."""
+    told_apart: bool
+    """Whether most takes are nearest to their own phrase. If not, the labels or the phrases are at fault."""
 
     @property
     def scored(self) -> int:
@@ -169,11 +171,13 @@ def check_book(takes: Sequence[Take], texts: Sequence[str], tried: Sequence[Held
         and (one.nearest != phrase or one.like_other)
         and tuple(sorted((phrase, one.nearest))) not in alike
     ]
+    ranked = [one.nearest == one.take.record.phrase for one in tried if one.nearest is not None]
     return BookCheck(
         phrases=tuple(_score(phrase, texts[phrase], own) for phrase, own in enumerate(by_phrase)),
         alike=tuple((texts[a], texts[b]) for a, b in sorted(alike)),
         misfits=tuple(misfits),
         others=sum(one.stranger is not None for one in tried),
+        told_apart=len(texts) < 2 or not ranked or 2 * sum(ranked) > len(ranked),
         false_commands=sum(one.stranger_accepted for one in tried),
     )
 

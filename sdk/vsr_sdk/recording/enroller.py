@@ -143,7 +143,8 @@ class Enroller:
             elif talk := self._lips(line.takes):
                 book.add_other(talk)
         check = book.check()
-        if 2 * check.right <= check.scored:
+        # The check reads with a take fewer, so its misses run high and alone are no reason to refuse.
+        if not (check.told_apart and check.right):
             raise EnrolmentError(f"only {check.summary}, so no prompt was saved. {' '.join(check.advice)}")
         book.save(out)
         return Outcome.of_phrases(check, lines)
