@@ -42,15 +42,16 @@ for minutes in arguments.read_minutes:
 
 stream = Recognizer().start_stream()
 for number in range(arguments.camera_minutes):
-    busy, finals = 0.0, 0
+    busy, longest, finals = 0.0, 0.0, 0
     for index in range(60 * CAMERA_FPS):
         frame = cv2.resize(minute[index * FPS // CAMERA_FPS], (900, 720), interpolation=cv2.INTER_NEAREST)
         frame = cv2.copyMakeBorder(frame, 0, 0, 190, 190, cv2.BORDER_CONSTANT)
-        start = time.process_time()
+        start, moment = time.process_time(), time.perf_counter()
         finals += sum(
             bool(one.final and one.text) for one in stream.push(frame, 60 * number + index / CAMERA_FPS)
         )
-        busy += time.process_time() - start
+        busy, longest = busy + time.process_time() - start, max(longest, time.perf_counter() - moment)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
     resident -= sum(frame.nbytes for frame in minute) / 1e6
-    print(f"camera, minute {number + 1}: {finals} sentences, {busy / 60:.0%} of one core, {resident:.0f} MB")
+    costs = f"{busy / 60:.0%} of one core, {1000 * longest:.0f} ms for the longest push, {resident:.0f} MB"
+    print(f"camera, minute {number + 1}: {finals} sentences, {costs}")

@@ -1,6 +1,5 @@
 """The reader that apps call."""
 
-import copy
 import math
 import os
 import re
@@ -17,10 +16,8 @@ from vsr_runtime.decoding.verifier import SENSITIVITY, Verifier
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.formats.takes import NO_CONTRAST
-from vsr_runtime.inference.backends.buckets import FRAMES, NEW_TOKENS
-from vsr_runtime.inference.backends.probe import moving_pattern
 from vsr_runtime.inference.engine import Engine, Engines
-from vsr_runtime.inference.kv_cache import KvCache
+from vsr_runtime.inference.warm_up import warm_up
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
 from vsr_runtime.phrases.decoding_graph import DecodingGraph, Vocabulary, unreadable_problem
 from vsr_runtime.streaming.endpointer import Endpointing
@@ -40,7 +37,6 @@ from vsr_runtime.vision.tracker import start_face_models
 PromptSource = str | os.PathLike[str] | bytes | None
 Search = Literal["auto", "ctc"]
 MAX_BEAM = 128
-_WARM_UP_STEPS = 5
 _FILE_NAME = re.compile(
     r"[^()\[\]|#\n]*\w\.(grammar|gram|jsgf|txt|rules)|[^\s()\[\]|#]*\w\.[a-z]\w+", re.IGNORECASE
 )
@@ -197,18 +193,8 @@ class Recognizer:
         if not (isinstance(seconds, Real) and 0 < seconds <= MAX_SECONDS):
             raise VideoError(f"seconds must be a number above 0 and up to {MAX_SECONDS}, not {seconds!r}.")
         start_face_models()
-        frames = math.ceil(seconds * FPS)
-        # A GPU prepares each bucket apart, and all again when their shared scratch area grows. So a first
-        # pass at the longest length sizes it.
-        lengths = [frames]
-        if self.backend != "cpu":
-            lengths += [frames, *(size for size in reversed(FRAMES) if size < frames)]
-        for length in lengths:
-            encoding = self._user.encode(moving_pattern(length, self.crop_spec.shape))
-            if encoding.text_model is not None and self._decoder_config is not None:
-                _warm_up_search(
-                    KvCache(encoding.text_model), self._decoder_config.width, self.backend != "cpu"
-                )
+        beam = self._decoder_config.width if self._decoder_config else None
+        warm_up(self._user.encode, self.crop_spec, math.ceil(seconds * FPS), beam, self.backend != "cpu")
 
     def read(
         self,
@@ -398,11 +384,3 @@ def _decoder_config(engine: Engine, search: Search, beam: int | None) -> Decoder
     if beam is not None:
         raise EngineError("beam sets a decoder network's search, and this reader uses none. Drop beam.")
     return None
-
-
-def _warm_up_search(cache: KvCache, beam: int, in_every_bucket: bool) -> None:
-    """Texts that share nothing fill the cache fastest, so a few steps meet the sizes that a search will."""
-    for _ in range(_WARM_UP_STEPS if in_every_bucket else 1):
-        for width in {min(size, beam) for size in NEW_TOKENS} if in_every_bucket else ():
-            copy.copy(cache).extend([0] * width, [0] * width)
-        cache.extend([text % len(cache.log_probs) for text in range(beam)], [0] * beam)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import CLIP, write_video
-from vsr_runtime.vision.resample import resample
+from vsr_runtime.vision.timestamps import resample
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import VideoError, extract_lips
 

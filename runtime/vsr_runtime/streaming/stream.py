@@ -11,8 +11,7 @@ from vsr_runtime.streaming.pipeline import Pipeline
 from vsr_runtime.vision.face_follower import FaceFollower
 from vsr_runtime.vision.frames import TRACK, Frame, FrameOptions, frame_of
 from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
-from vsr_runtime.vision.resample import Resampler
-from vsr_runtime.vision.timestamps import Timeline, UnitCheck
+from vsr_runtime.vision.timestamps import Resampler, Timeline, UnitCheck
 
 _STALL_SECONDS = 1.0
 

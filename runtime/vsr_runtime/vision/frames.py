@@ -16,8 +16,7 @@ from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SOURCE_FPS, too_long
 from vsr_runtime.vision.face_mesh import Face
 from vsr_runtime.vision.landmarks import faces_in
-from vsr_runtime.vision.resample import resample
-from vsr_runtime.vision.timestamps import UnitCheck, rising
+from vsr_runtime.vision.timestamps import UnitCheck, resample, rising
 from vsr_runtime.vision.video import Span, check_resolution, read_video
 
 Color = Literal["rgb", "bgr"]

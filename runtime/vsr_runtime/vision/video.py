@@ -14,8 +14,7 @@ from av.video.reformatter import VideoReformatter
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_PIXELS, MAX_SECONDS, MAX_VIDEO_BYTES, too_long
-from vsr_runtime.vision.resample import resample
-from vsr_runtime.vision.timestamps import rising
+from vsr_runtime.vision.timestamps import resample, rising
 
 # A playlist is a "video" that names other files and URLs. No protocol is allowed, so none is followed.
 _SELF_CONTAINED = {"protocol_whitelist": "none"}

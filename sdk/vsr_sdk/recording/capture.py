@@ -13,7 +13,7 @@ from vsr_runtime.vision.frames import Frame, FrameOptions, frame_of
 from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
 from vsr_runtime.vision.movement import MovementDetector
-from vsr_runtime.vision.resample import Resampler
+from vsr_runtime.vision.timestamps import Resampler
 from vsr_sdk.recording.footage import CameraFrame
 
 Phase = Literal["settling", "waiting", "recording"]
