@@ -13,13 +13,18 @@ from vsr_runtime.text.tokenizer import BaseTokenizer
 
 # The tokens left of a word, and the grammar state after it.
 _Partial = tuple[tuple[int, ...], int]
+_MOST_POSITIONS_KEPT = 20_000
 
 
 class TokenGraph:
-    """Read-only once built, so threads share it. Each search grows its own tree of prefixes from `root`."""
+    """Threads share it, and the positions that their searches have met.
+
+    Each grows its own tree of prefixes.
+    """
 
     def __init__(self, grammar: Grammar, tokenizer: BaseTokenizer) -> None:
         self.grammar, self._looped = grammar, False
+        self._root: Position | None = None
         if (pair := grammar.homographs()) and grammar.accepts(spoken_words(pair[0])):
             raise GrammarError(
                 f"{pair[0]!r} and {pair[1]!r} are read as the same words. Write each as it is said."
@@ -46,11 +51,13 @@ class TokenGraph:
     def looped(self) -> "TokenGraph":
         """The same, where any number of sentences may follow each other."""
         graph = copy.copy(self)
-        graph._looped, graph.prefixes = True, sys.maxsize
+        graph._looped, graph.prefixes, graph._root = True, sys.maxsize, None
         return graph
 
     def root(self) -> "Position":
-        return Position(self, frozenset({((), Grammar.START)}), {})
+        if (root := self._root) is None or len(root.known) > _MOST_POSITIONS_KEPT:
+            root = self._root = Position(self, frozenset({((), Grammar.START)}), {})
+        return root
 
     def distance(self, partials: Iterable[_Partial]) -> int:
         return min(len(tokens) + self._distance[state] for tokens, state in partials)
@@ -86,7 +93,7 @@ class Position:
     def __init__(
         self, graph: TokenGraph, partials: frozenset[_Partial], known: dict[frozenset[_Partial], "Position"]
     ) -> None:
-        self._graph, self._partials, self._known = graph, partials, known
+        self._graph, self._partials, self.known = graph, partials, known
         self.distance = graph.distance(partials)
         """The fewest tokens to the end of a sentence."""
 
@@ -94,9 +101,9 @@ class Position:
     def following(self) -> dict[int, "Position"]:
         successors = self._graph.successors(self._partials)
         for partials in successors.values():
-            if partials not in self._known:
-                self._known[partials] = Position(self._graph, partials, self._known)
-        return {token: self._known[partials] for token, partials in successors.items()}
+            if partials not in self.known:
+                self.known[partials] = Position(self._graph, partials, self.known)
+        return {token: self.known[partials] for token, partials in successors.items()}
 
     @cached_property
     def choices(self) -> int:

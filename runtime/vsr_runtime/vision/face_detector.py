@@ -30,8 +30,10 @@ class Square:
     def to_picture(self, size: int) -> Floats:
         """The 2x3 map from a `size`-pixel view of this square to the picture."""
         cos, sin = (self.side / size * turn(self.angle) for turn in (math.cos, math.sin))
-        linear = np.array([[cos, -sin], [sin, cos]])
-        return np.column_stack([linear, [self.x, self.y] - linear.sum(axis=1) * (size - 1) / 2])
+        middle = (size - 1) / 2
+        return np.array(
+            [[cos, -sin, self.x - (cos - sin) * middle], [sin, cos, self.y - (sin + cos) * middle]]
+        )
 
     def view(self, picture: Pixels, size: int) -> Pixels:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from vsr_runtime.errors import VideoError
 from vsr_runtime.threads import submit
 from vsr_runtime.vision.face_detector import Square
 from vsr_runtime.vision.face_mesh import Face
@@ -16,7 +17,8 @@ from vsr_runtime.vision.landmarks import FacePicker
 from vsr_runtime.vision.precropped import refuse_a_crop
 from vsr_runtime.vision.tracker import FaceTracker, looks_blue
 
-_GROUPS_AHEAD = 2
+# Threads that seldom wait for each other are faster. Large pictures get few groups, to bound the memory.
+_BYTES_AHEAD, _GROUPS_AHEAD = 24_000_000, (2, 25)
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,19 @@ class FaceFollower:
         pending: deque[Future[list[TrackedFrame]]] = deque()
         frames = iter(frames)
         with ThreadPoolExecutor(1) as worker:
-            while group := list(islice(frames, self._options.mesh_every)):
+            while True:
+                try:
+                    group = list(islice(frames, self._options.mesh_every))
+                except VideoError:  # what came before the damage is still read
+                    yield from (step for steps in pending for step in steps.result())
+                    raise
+                if not group:
+                    break
                 pending.append(submit(worker, self.steps, group))
-                if len(pending) > _GROUPS_AHEAD:
+                room = _BYTES_AHEAD // (len(group) * group[0].picture.nbytes)
+                while len(pending) > min(max(room, _GROUPS_AHEAD[0]), _GROUPS_AHEAD[1]):
                     yield from pending.popleft().result()
-            for steps in pending:
-                yield from steps.result()
+            yield from (step for steps in pending for step in steps.result())
 
     def steps(self, group: list[Frame]) -> list[TrackedFrame]:
         moves = (

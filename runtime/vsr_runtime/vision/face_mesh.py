@@ -33,8 +33,8 @@ class Face:
         across, down = self.points[263] - self.points[33]
         angle = math.atan2(down, across)
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-        level = self.points @ turn
-        low, high = level.min(axis=0), level.max(axis=0)
+        level = turn.T @ self.points.T
+        low, high = level.min(axis=1), level.max(axis=1)
         x, y = turn @ ((low + high) / 2)
         return Square(x, y, REGION_MARGIN * float((high - low).max()), angle)
 

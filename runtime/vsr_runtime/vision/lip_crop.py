@@ -41,24 +41,25 @@ class MouthPatch:
 
 
 def cut_patch(picture: Pixels, face: Face, spec: CropSpec, blue_first: bool) -> MouthPatch:
-    points = face.points[:, 0] + 1j * face.points[:, 1]
-    anchors = np.add.reduceat(points[_ANCHOR_POINTS], _ANCHOR_STARTS) / _ANCHOR_SIZES
+    marks = face.points[_ANCHOR_POINTS].astype(float, copy=False)
+    points, lips = marks.view(complex)[:, 0], marks[-len(LIPS) :]
+    anchors = np.add.reduceat(points, _ANCHOR_STARTS) / _ANCHOR_SIZES
     height, width = picture.shape[:2]
     shrink = 1 / abs(_to_crop_scale(anchors, spec))
     step = max(int(shrink), 1)
     # Wide enough for any turn of the crop, and for what smoothing may shift it by.
     half = math.ceil(0.65 * math.hypot(spec.height, spec.width) * shrink / step) + 2
-    left, top = round(anchors[3].real) - half * step, round(anchors[3].imag) - half * step
+    mouth = complex(anchors[3])
+    left, top = round(mouth.real) - half * step, round(mouth.imag) - half * step
     pixels = _window(picture, left, top, 2 * half * step)
     if spec.color == "gray":
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if blue_first else cv2.COLOR_RGB2GRAY)
     elif blue_first:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
     pixels = cv2.resize(pixels, (2 * half, 2 * half), interpolation=cv2.INTER_AREA)
-    lips = face.points[LIPS]
-    in_frame = bool((lips >= 0).all() and (lips < (width, height)).all())
+    in_frame = bool(lips.min() >= 0 and (lips < (width, height)).all())
     origin = complex(left, top) + (step - 1) / 2 * (1 + 1j)
-    return MouthPatch(anchors, points[LIPS], pixels, origin, step, in_frame)
+    return MouthPatch(anchors, points[-len(LIPS) :], pixels, origin, step, in_frame)
 
 
 def crop_mouth(patch: MouthPatch, neighbours: Sequence[MouthPatch], spec: CropSpec) -> MouthCrop:
@@ -88,9 +89,8 @@ def _crop(patch: MouthPatch, anchors: np.ndarray, spec: CropSpec) -> MouthCrop:
         ]
     )
     crop = cv2.warpAffine(pixels, matrix, (spec.width, spec.height), borderMode=cv2.BORDER_REPLICATE)
-    lips = scale * patch.lips + shift
-    lips_xy = np.column_stack([lips.real, lips.imag]).astype(np.float32)
-    return MouthCrop(crop, lips_xy, float(abs(anchors[1] - anchors[0])), patch.mouth_in_frame)
+    lips = (scale * patch.lips + shift).view(float).reshape(-1, 2).astype(np.float32)
+    return MouthCrop(crop, lips, float(abs(anchors[1] - anchors[0])), patch.mouth_in_frame)
 
 
 def _window(picture: Pixels, left: int, top: int, side: int) -> Pixels:
@@ -195,10 +195,10 @@ class MouthCropper:
             return _Waiting(None, Problem.NO_LIGHT if dark else unseen)
         patch, change = cut_patch(picture, step.face, self._spec, step.blue_first), Change()
         if self._last is not None:
-            eyes, earlier_eyes = (one.anchors[1] - one.anchors[0] for one in (patch, self._last[1]))
+            eyes, earlier_eyes = (complex(one.anchors[1] - one.anchors[0]) for one in (patch, self._last[1]))
             self._shot += step.new_face or abs(eyes - earlier_eyes) > _CUT * abs(earlier_eyes)
             if not step.repeats:
-                change = change_between(self._last[0], picture, patch.anchors[3], 0.6 * abs(eyes))
+                change = change_between(self._last[0], picture, complex(patch.anchors[3]), 0.6 * abs(eyes))
         self._last = picture, patch
         return _Waiting(patch, None, new_face=step.new_face, change=change, shot=self._shot)
 

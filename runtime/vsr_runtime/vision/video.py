@@ -19,6 +19,8 @@ from vsr_runtime.vision.timestamps import resample, rising
 # A playlist is a "video" that names other files and URLs. No protocol is allowed, so none is followed.
 _SELF_CONTAINED = {"protocol_whitelist": "none"}
 _MISSING_SECONDS_TOLERATED = 0.3
+# A smaller picture decodes in less time than threads take to hand it over.
+_PIXELS_FOR_ONE_THREAD = 640 * 480
 # Streams without an index land after the point sought, and show nothing until their next key frame.
 _SEEK_MARGIN_SECONDS = 10
 Span = tuple[float, float]
@@ -102,7 +104,7 @@ def video_stream(container: InputContainer) -> av.VideoStream:
     if not stream.codec_context:
         raise VideoError("the video's codec is unknown. Save it as H.264.")
     check_resolution(stream.width, stream.height)
-    stream.thread_type = "AUTO"
+    stream.thread_type = "AUTO" if stream.width * stream.height > _PIXELS_FOR_ONE_THREAD else "NONE"
     return stream
 
 
@@ -133,5 +135,7 @@ def _upright_rgb(frame: av.VideoFrame, aspect: float, converter: VideoReformatte
     # Stretch the squeezed side, so that no detail is thrown away.
     width, height = round(frame.width * max(aspect, 1)), round(frame.height / min(aspect, 1))
     check_resolution(width, height)
-    picture = converter.reformat(frame, width, height, "rgb24").to_ndarray()
-    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
+    # The decoder and the tracker keep the other cores busy.
+    picture = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+    turns = round(frame.rotation / 90)
+    return np.rot90(picture, turns).copy() if turns else picture
