@@ -8,10 +8,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
-from vsr_runtime.formats.manifest import WEIGHTS_SUFFIX
-
-# Protocol buffers end at 2 GB, so larger weights go in a file of their own.
-_LARGEST_INLINE = 1_500_000_000
+from vsr_runtime.formats.manifest import LARGE_BYTES, WEIGHTS_SUFFIX
 
 
 def save_model(model: ir.Model, path: Path) -> None:
@@ -19,7 +16,10 @@ def save_model(model: ir.Model, path: Path) -> None:
     RemoveUnusedNodesPass()(model)
     NameFixPass()(model)
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value)
-    ir.save(model, path, external_data=path.name + WEIGHTS_SUFFIX if size > _LARGEST_INLINE else None)
+    if size > LARGE_BYTES:  # several graphs can share a file of weights, and it has no limit of 2 GB
+        ir.save(model, path, external_data=path.name + WEIGHTS_SUFFIX)
+    else:
+        ir.save(ir.external_data.load_to_model(model), path)
 
 
 def constant(graph: ir.Graph, name: str, array: np.ndarray) -> ir.Value:

@@ -9,14 +9,17 @@ from tempfile import TemporaryDirectory
 from vsr_calibration.clips import CalibrationClip, read_clips, samples_for, score_on
 from vsr_calibration.precision import Conversion, convert
 from vsr_export.graph import write_graphs
+from vsr_export.halves import write_halves
 from vsr_export.parity import check_parity
 from vsr_runtime.errors import ExportError
 from vsr_runtime.formats.atomic import check_folder_target, folder_draft, write_file
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.manifest import (
+    BACK_HALF_FILE,
     CARD_FILE,
     DECODER_FILE,
     FORMAT,
+    FRONT_HALF_FILE,
     GRAPH_FILE,
     LLM_TOKENIZER_FILE,
     MANIFEST_FILE,
@@ -36,7 +39,11 @@ from vsr_train.methods.recipe import Recipe, engine_recipe
 
 _GRAPHS = (GRAPH_FILE, DECODER_FILE, cpu_form(GRAPH_FILE), cpu_form(DECODER_FILE))
 _ENGINE_FILES = {MANIFEST_FILE, CARD_FILE, SUBWORDS_FILE, LLM_TOKENIZER_FILE, *_GRAPHS}
-_ENGINE_FILES |= {graph + WEIGHTS_SUFFIX for graph in _GRAPHS} | set(CACHE_PATTERNS)
+_ENGINE_FILES |= {graph + WEIGHTS_SUFFIX for graph in _GRAPHS} | {
+    FRONT_HALF_FILE,
+    BACK_HALF_FILE,
+    *CACHE_PATTERNS,
+}
 
 
 @dataclass(frozen=True)
@@ -119,8 +126,14 @@ def _complete(folder: Path, manifest: Manifest, source: Backbone) -> Manifest:
         write_file(folder / SUBWORDS_FILE, source.tokenizer.model)
     if source.language_model is not None:
         write_file(folder / LLM_TOKENIZER_FILE, source.language_model.folder / LLM_TOKENIZER_FILE)
+    on_cpu = cpu_form(GRAPH_FILE) if (folder / cpu_form(GRAPH_FILE)).exists() else GRAPH_FILE
+    reach = source.network.front_end_reach if (folder / (on_cpu + WEIGHTS_SUFFIX)).exists() else None
+    if reach is not None:
+        write_halves(folder / on_cpu)
     checksums = {path.name: sha256_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
-    manifest = replace(manifest, graph_sha256=checksums.pop(GRAPH_FILE), files=checksums)
+    manifest = replace(
+        manifest, graph_sha256=checksums.pop(GRAPH_FILE), files=checksums, front_end_reach=reach
+    )
     write_file(folder / MANIFEST_FILE, FORMAT.dump(manifest))
     write_file(folder / CARD_FILE, source.card.encode())
     return manifest

@@ -10,7 +10,7 @@ from vsr_runtime.inference.backends import probe
 from vsr_runtime.inference.engine import Engine
 from vsr_sdk import Recognizer
 
-PROMPT = FIXTURES / "v1/grid-tiny-1.npz"
+PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
 
 
 def types_into(graph, *operators):

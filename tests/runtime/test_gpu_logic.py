@@ -17,6 +17,7 @@ from vsr_runtime.formats.manifest import read_manifest
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.backends import buckets, choice, onnx_cuda, plan_builder, probe
 from vsr_runtime.inference.backends.buckets import FRAMES, bucket_for
+from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.limits import MAX_FRAMES
@@ -156,7 +157,8 @@ def test_a_cuda_session_that_fell_back_to_the_cpu_is_an_error(monkeypatch, engin
         Recognizer(engine, backend="cuda")
 
 
-def test_tensorrt_is_not_allowed_tf32(trt, engine):
+def test_tensorrt_is_not_allowed_tf32(trt, engine, monkeypatch):
+    monkeypatch.setattr(choice, "MergingSession", CpuSession)  # the kernels that the simulation runs
     clip = clip_of(32)
     ours, theirs = (Recognizer(engine, backend=name).log_probs(clip) for name in ("tensorrt", "cpu"))
     assert np.array_equal(ours, theirs)

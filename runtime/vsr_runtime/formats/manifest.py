@@ -58,6 +58,7 @@ GRAPH_FILE = "model.onnx"
 CARD_FILE = "MODEL_CARD.md"
 DECODER_FILE = "decoder.onnx"
 WEIGHTS_SUFFIX = ".weights"
+FRONT_HALF_FILE, BACK_HALF_FILE, FRONT_FEATURES = "front.cpu.onnx", "back.cpu.onnx", "front_features"
 SUBWORDS_FILE = "tokenizer.model"
 LLM_TOKENIZER_FILE = "tokenizer.json"
 CROPS_INPUT, LENGTH_INPUT, OUTPUT = "crops", "length", "log_probs"
@@ -70,6 +71,7 @@ CLIP_INPUTS = (CROPS_INPUT, LENGTH_INPUT, *CONTEXT_OUTPUTS, *STEP_INPUTS)
 DECODER_OUTPUTS = ("next_token", "present")
 Precision = Literal["fp32", "fp16", "int8"]
 Output = Literal["ctc", "class"]
+LARGE_BYTES = 30_000_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class Manifest:
     """The encoder's last outputs."""
     words: tuple[str, ...] | None = None
     """All that the backbone learned, where those are too few for it to read others."""
+    front_end_reach: int | None = None
+    """If the encoder also comes in halves: how many frames to each side a frame's features depend on."""
 
     @property
     def graphs(self) -> tuple[str, ...]:
@@ -106,6 +110,11 @@ class Manifest:
 def cpu_form(graph: str) -> str:
     """An INT8 engine has each graph twice, as a processor and TensorRT want different forms."""
     return graph.removesuffix(".onnx") + ".cpu.onnx"
+
+
+def is_large(folder: Path, manifest: Manifest) -> bool:
+    """Whether a processor would fall behind a camera if it ran the network a few times a second."""
+    return GRAPH_FILE + WEIGHTS_SUFFIX in manifest.files or (folder / GRAPH_FILE).stat().st_size > LARGE_BYTES
 
 
 def _from_version_1(document: Document) -> Document:

@@ -12,13 +12,12 @@ from vsr_runtime.formats.manifest import (
     CROPS_INPUT,
     DEFAULT_MODEL,
     FORMAT,
-    GRAPH_FILE,
     LLM_TOKENIZER_FILE,
     SUBWORDS_FILE,
-    WEIGHTS_SUFFIX,
     Manifest,
     built_in_of,
     find_engine,
+    is_large,
     read_engine_file,
     read_manifest,
 )
@@ -26,8 +25,6 @@ from vsr_runtime.formats.prompt_file import Prompt
 from vsr_runtime.inference.backends.choice import start
 from vsr_runtime.text.llm_tokenizer import LlmTokenizer
 from vsr_runtime.text.tokenizer import BaseTokenizer, open_tokenizer
-
-_LARGE_BYTES = 30_000_000
 
 
 def checked_manifest(folder: Path) -> Manifest:
@@ -62,6 +59,7 @@ class Engine:
             for mode in manifest.confidence.keys() & built_in.confidence.keys()
         }
         self.calibrations = overlaid(known, manifest.confidence)
+        self.is_large = is_large(self.folder, manifest)
         self.graphs = start(self.folder, manifest, backend)
         shapes = self.graphs.input_shapes
         declared = {slot.name: slot.shape for slot in manifest.slots}
@@ -69,12 +67,6 @@ class Engine:
         slots = {name: shape for name, shape in shapes.items() if name not in CLIP_INPUTS}
         if shapes[CROPS_INPUT][2:] != manifest.crop.shape or slots != declared:
             raise FORMAT.damaged(self.folder, "the manifest does not describe the graph's inputs")
-
-    @property
-    def is_large(self) -> bool:
-        """Whether a processor would fall behind a camera if it ran the network a few times a second."""
-        graph = self.folder / GRAPH_FILE
-        return graph.stat().st_size > _LARGE_BYTES or GRAPH_FILE + WEIGHTS_SUFFIX in self.manifest.files
 
 
 class Engines:

@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
-from vsr_runtime.formats.manifest import Manifest, cpu_form
+from vsr_runtime.formats.manifest import Manifest, cpu_form, is_large
 from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
+from vsr_runtime.inference.backends.halves import HalvedSession
+from vsr_runtime.inference.backends.merged_prompts import MergingSession
+from vsr_runtime.inference.backends.session import Session
 from vsr_runtime.inference.graphs import Graphs
 
 Opener = Callable[[Path, Manifest], Graphs]
@@ -56,9 +59,16 @@ def _installed_for_gpu() -> dict[str, Opener]:
 
 def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
     names = [cpu_form(name) if cpu_form(name) in manifest.files else name for name in manifest.graphs]
-    return Graphs(
-        "cpu", [CpuSession(folder / name) for name in names], manifest.decoder, manifest.frame_outputs
-    )
+    sessions = [_cpu_encoder(folder, manifest, names[0]), *(CpuSession(folder / name) for name in names[1:])]
+    return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
+
+
+def _cpu_encoder(folder: Path, manifest: Manifest, name: str) -> Session:
+    if manifest.front_end_reach is not None:
+        return HalvedSession(folder, manifest.front_end_reach)
+    if manifest.slots and manifest.precision == "fp32" and not is_large(folder, manifest):
+        return MergingSession(folder / name)
+    return CpuSession(folder / name)
 
 
 def _on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -> Graphs:
