@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 
 import cv2
 import pytest
@@ -35,7 +34,7 @@ MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
 @pytest.fixture
 def enrol_for(monkeypatch):
     def shorten(steps):
-        monkeypatch.setattr(learner, "TuningSettings", partial(TuningSettings, steps))
+        monkeypatch.setattr(learner, "default_tuning", lambda _: TuningSettings(steps))
 
     return shorten
 

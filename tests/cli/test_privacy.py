@@ -45,7 +45,7 @@ def test_reading_and_enrolling_send_nothing_and_leave_no_device_id(tmp_path):
 import contextlib, vsr_sdk
 assert vsr_sdk.Recognizer(reject=False).read({str(CLIP)!r}).words
 from vsr_train.enrolment import learner, tuning
-learner.TuningSettings = lambda: tuning.TuningSettings(3)
+learner.default_tuning = lambda _: tuning.TuningSettings(3)
 with contextlib.suppress(vsr_sdk.EnrolmentError):
     vsr_sdk.enroll({str(clips)!r}, {str(tmp_path / "prompt.npz")!r})
 """

@@ -268,7 +268,7 @@ def sentences(tmp_path):
 
 def test_sentences_tune_a_prompt(reader, sentences, tmp_path, monkeypatch):
     quick = TuningSettings(2, augmentation=AugmentationConfig(2))
-    monkeypatch.setattr(learner, "TuningSettings", lambda: quick)
+    monkeypatch.setattr(learner, "default_tuning", lambda _: quick)
     with studio_of(reader, tmp_path, sentences=sentences) as studio, without_the_held_out_check():
         studio.act("enrol")
         result = settled(studio)["result"]

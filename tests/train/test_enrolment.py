@@ -14,6 +14,7 @@ from vsr_runtime.enrolment.recordings import Clips
 from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.progress import Progress
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.text.normalisation import spoken_words
@@ -21,7 +22,7 @@ from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingE
 from vsr_sdk.recording.sentences import covering
 from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
-from vsr_train.enrolment import tuning_loss
+from vsr_train.enrolment import heartbeat, tuning_loss
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.holding_out import hold_out
@@ -336,3 +337,14 @@ def test_the_script_of_record_is_never_lopsided(rules, sentences):
     grammar = Grammar(rules)
     takes = [SimpleNamespace(words=tuple(text.split())) for text in covering(grammar, sentences)]
     assert not is_lopsided(takes, grammar)
+
+
+def test_progress_is_repeated_around_slow_passes_without_its_note(monkeypatch):
+    monkeypatch.setattr(heartbeat, "_SECONDS_APART", 0)
+    network, seen, start = torch.nn.Identity(), [], Progress("checking labels", 0, 3)
+    with heartbeat.at_every_pass(network, seen.append, start) as report:
+        network(0)
+        report(Progress("enrolling", 1, 9, "a note"))
+        network(0)
+    network(0)
+    assert seen == [start, start, Progress("enrolling", 1, 9, "a note"), *[Progress("enrolling", 1, 9)] * 2]

@@ -173,7 +173,7 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
 
     def scores(reader, lips):
         log_probs = reader.log_probs(lips)
-        assert log_probs.shape == (75 if family == "grid" else 1, len(reader.tokens))
+        assert log_probs.shape == (len(lips) if family == "grid" else 1, len(reader.tokens))
         return ctc_log_probs(log_probs, tokens) if family == "grid" else log_probs[0, np.ravel(tokens)]
 
     gain = 0

@@ -13,6 +13,7 @@ from vsr_runtime.formats.scores import Score
 from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.phrases.book import Book
 from vsr_runtime.phrases.book_check import BookCheck, HeldOutTake
+from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.streaming.takes import sample_of_take, samples_of_others
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.normalisation import phrase_key, spoken_words
@@ -51,10 +52,16 @@ def learn_phrases(
     others: Sequence[LipClip],
     learner: Learner,
     left_out: list[LeftOut],
+    on_progress: OnProgress,
 ) -> LearnedPhrases:
     encode, network, verifier = learner.encoder(start), start.network, Verifier(learner.calibrations)
-    samples = {take: sample_of_take(take.lips, encode, network) for take in takes}
-    no_commands = [("", sample) for clip in others for sample in samples_of_others(clip, encode, network)]
+    samples, no_commands, total = {}, [], len(takes) + len(others)
+    for take in takes:
+        samples[take] = sample_of_take(take.lips, encode, network)
+        on_progress(Progress("learning phrases", len(samples), total))
+    for done, clip in enumerate(others, start=len(takes) + 1):
+        no_commands += [("", sample) for sample in samples_of_others(clip, encode, network)]
+        on_progress(Progress("learning phrases", done, total))
 
     def book_of(chosen: Sequence[Recording]) -> tuple[Book, list[HeldOutTake]]:
         book = Book(start)

@@ -74,7 +74,7 @@ def enroll(
             left_out,
             "cropping other speech",
         )
-        learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out)
+        learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out, on_progress)
         keeps_grammar = (tuned and script.sentences) or (
             earlier and (earlier.header.grammar or (earlier.tensors and not earlier.header.phrases))
         )

@@ -57,9 +57,10 @@ class Evaluator:
         return -text_losses(self._backbone.network.config.output, copies, lengths, tokens).numpy()
 
     def nearest(self, seen: TorchEncoding) -> tuple[str, ...]:
-        """The search's best text, which the verifier might reject."""
-        assert self._graph.decoder is not None
-        return spoken_words(self._graph.decoder.decode(seen).text)
+        """The best text by the head alone, which is quick. The verifier might reject it."""
+        decoder = self._graph.head or self._graph.decoder
+        assert decoder is not None
+        return spoken_words(decoder.decode(seen).text)
 
     def metrics(self, read: Reading, takes: Sequence[Take]) -> Metrics:
         assert self._graph.decoder is not None

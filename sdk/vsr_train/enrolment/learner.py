@@ -16,11 +16,12 @@ from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.data.loading import check_text, take_of
 from vsr_train.data.takes import Take, seconds_of
+from vsr_train.enrolment.heartbeat import at_every_pass
 from vsr_train.enrolment.held_out_check import Outcome, tune_and_check
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.phrase_tuning import tune_on_phrases
 from vsr_train.enrolment.target import Target, values_of
-from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
 from vsr_train.enrolment.user_confidence import refit
 from vsr_train.enrolment.wording import script_ngrams
 from vsr_train.methods.adaptation import Values
@@ -34,7 +35,7 @@ class TuningLearner(Learner):
         """`text` has more of what the user says or writes, for their n-gram LM."""
         self._target, self._settings, self._seed, source = (
             target,
-            settings or TuningSettings(),
+            settings or default_tuning(target.backbone.network),
             seed,
             target.backbone,
         )
@@ -59,6 +60,13 @@ class TuningLearner(Learner):
         return adapted_reading(network, self._target.recipe, values) if values else base_reading(network)
 
     def tune(self, sentences: Sequence[Recording], left_out: list[LeftOut], on_progress: OnProgress) -> Tuned:
+        start = Progress("checking labels", 0, len(sentences))
+        with at_every_pass(self._target.backbone.network, on_progress, start) as on_progress:
+            return self._tune(sentences, left_out, on_progress)
+
+    def _tune(
+        self, sentences: Sequence[Recording], left_out: list[LeftOut], on_progress: OnProgress
+    ) -> Tuned:
         target, backbone = self._target, self._target.backbone
         tuner = Tuner(backbone, target.recipe, self._settings, self._seed, target.earlier_values)
         rivals = [base_reading(backbone.network), *([tuner.reading()] if target.earlier_values else [])]
@@ -92,7 +100,9 @@ class TuningLearner(Learner):
     def tune_for_phrases(self, takes: Sequence[Recording], on_progress: OnProgress) -> Tuned | None:
         settings = replace(self._settings, steps=self._settings.phrase_steps, language_steps=0)
         tuner = Tuner(self._target.backbone, self._target.recipe, settings, self._seed)
-        gains = tune_on_phrases(tuner, takes, Verifier(self.calibrations), _reporter(tuner, on_progress))
+        start = Progress("checking phrases", 0, len(takes))
+        with at_every_pass(self._target.backbone.network, on_progress, start) as on_progress:
+            gains = tune_on_phrases(tuner, takes, Verifier(self.calibrations), _reporter(tuner, on_progress))
         return Tuned(self._prompt(tuner.values()), takes) if gains else None
 
     def _prompt(self, values: Values) -> Prompt:

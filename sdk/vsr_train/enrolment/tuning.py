@@ -9,19 +9,23 @@ import torch
 
 from vsr_runtime.decoding.alignment import align_tokens, word_slices, word_spans
 from vsr_runtime.errors import EnrolmentError
+from vsr_runtime.limits import FPS
+from vsr_runtime.streaming.recording import speech_of
+from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import AugmentationConfig, Batch, Batches
+from vsr_train.data.footage import Footage, HeldFootage
 from vsr_train.data.splicing import WordClasses
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.tuning_loss import TuningLoss
 from vsr_train.hardware import Hardware
 from vsr_train.methods.adaptation import Adaptation, Level, Values
-from vsr_train.networks.lip_reader import Result
+from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.training.validation import Reading, adapted_reading
 
 _WARM_UP_STEPS = 10
-# A batch of long clips goes through the network in parts, which bounds the memory.
-_FRAMES_AT_ONCE = 800
+_DISFLUENT = 0.25
+_LARGE_PARAMETERS = 50_000_000
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
 Loss = Callable[[Result, Batch, Callable[[], Result]], torch.Tensor]
@@ -37,6 +41,14 @@ class TuningSettings:
     )
     language_steps: int = 70
     phrase_steps: int = 60
+    frames_at_once: int = 800
+    """A batch of long clips goes through the network in parts, which bounds the memory."""
+
+
+def default_tuning(network: LipReader) -> TuningSettings:
+    """A large network takes seconds a step on a processor, so it takes fewer and longer steps."""
+    is_large = sum(weight.numel() for weight in network.parameters()) > _LARGE_PARAMETERS
+    return TuningSettings(steps=100, rate_scale=1.3, frames_at_once=400) if is_large else TuningSettings()
 
 
 class _Stage:
@@ -72,7 +84,7 @@ class Tuner:
         self._hardware = Hardware.best()
         self._network = self._hardware.place(backbone.network)
         self.backbone, self._adaptation, self.seed = backbone, adaptation, seed
-        self._resumed = earlier is not None
+        self._resumed, self._frames_at_once = earlier is not None, settings.frames_at_once
         start = earlier or adaptation.initial(self._network, torch.Generator().manual_seed(seed))
         self._start = {name: value.to(self._hardware.device) for name, value in start.items()}
         self._values = {name: value.clone().requires_grad_() for name, value in self._start.items()}
@@ -94,31 +106,31 @@ class Tuner:
         """Takes each level in turn to this share of its steps."""
         read = self.reading()
         timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
-        grammar = self.backbone.grammar
+        classes = self.backbone.grammar.choices if self.backbone.grammar else None
         for stage in self._stages:
+            drawn = stage.augmentation
+            if self._network.speech_head is not None and classes is not None:
+                # Shown sentences alone, a prompt learns that any speech is one, and talk turns into commands.
+                drawn = replace(drawn, size=round(drawn.size / (1 - _DISFLUENT)), disfluent=_DISFLUENT)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
-            self._run(stage, timed, grammar.choices if grammar else None, loss, share, on_step)
+            self._run(stage, self._batches(timed, drawn, classes), loss, share, on_step)
 
     def tune_with(
         self, takes: Sequence[Take], loss: Loss, share: float, on_step: Callable[[int], None]
     ) -> None:
         """On whole takes, by another loss than the words'."""
         for stage in self._stages:
-            stage.augmentation = replace(stage.augmentation, size=2 * stage.augmentation.size, silent=0)
-            self._run(stage, takes, None, loss, share, on_step)
+            drawn = replace(stage.augmentation, size=2 * stage.augmentation.size, silent=0)
+            self._run(stage, self._batches(takes, drawn, None), loss, share, on_step)
+
+    def _batches(
+        self, takes: Sequence[Take], drawn: AugmentationConfig, classes: WordClasses | None
+    ) -> Batches:
+        return Batches(takes, self._network.config, self.backbone.tokenizer, drawn, self.seed, classes)
 
     def _run(
-        self,
-        stage: _Stage,
-        takes: Sequence[Take],
-        classes: WordClasses | None,
-        loss: Loss,
-        share: float,
-        on_step: Callable[[int], None],
+        self, stage: _Stage, batches: Batches, loss: Loss, share: float, on_step: Callable[[int], None]
     ) -> None:
-        batches = Batches(
-            takes, self._network.config, self.backbone.tokenizer, stage.augmentation, self.seed, classes
-        )
         while stage.step < round(share * stage.steps):
             self._step(stage, batches[stage.step].to(self._hardware.device), loss)
             on_step(sum(one.step for one in self._stages))
@@ -147,7 +159,7 @@ class Tuner:
     def _step(self, stage: _Stage, batch: Batch, loss_of: Loss) -> None:
         values = {name: value.detach() for name, value in self._values.items()} | stage.values
         clips = len(batch.words)
-        at_once = max(_FRAMES_AT_ONCE // batch.views.shape[1], 1)
+        at_once = max(self._frames_at_once // batch.views.shape[1], 1)
         stage.optimiser.zero_grad()
         for first in range(0, clips, at_once):
             part = batch.only(list(range(clips))[first : first + at_once])
@@ -171,11 +183,19 @@ class Tuner:
     def _with_spans(self, take: Take, read: Reading) -> Take:
         """Users bring no word times, so the network finds them. They let a few clips be cut into many.
 
-        It can time only the sentences of its own grammar.
+        It can time only the sentences of its own grammar. Other takes are cut to their speech, as in reading.
         """
         backbone, tokenizer = self.backbone, self.backbone.tokenizer
         if self._network.config.output == "class" or backbone.grammar is None:
-            return replace(take, spans=None)
+            return replace(take, footage=_around_the_speech(take, backbone.config.network.crop), spans=None)
         tokens = tokenizer.encode(take.words)
         frames = align_tokens(read(take.crops).log_probs, tokens)
         return replace(take, spans=word_spans(frames, word_slices(tokens, tokenizer), take.frames))
+
+
+def _around_the_speech(take: Take, spec: CropSpec) -> Footage:
+    if (speech := speech_of(LipClip(take.crops, spec))) is None:
+        return take.footage
+    first = round(speech.start * FPS)
+    own = slice(first, first + speech.ticks[-1] + 1)
+    return HeldFootage(take.crops[own], take.lips[own])

@@ -14,9 +14,10 @@ from vsr_train.data.batches import Batch
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.missing_words import MissingWords, Places, places_in_frames, places_in_text
 from vsr_train.networks.lip_reader import Result
+from vsr_train.training.auxiliary_losses import speech_loss
 from vsr_train.training.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
 
-_ANCHOR = 0.3
+_ANCHOR, _SPEECH_WEIGHT = 0.3, 0.1
 # Below this weight, the anchor is not worth a second pass through the network.
 _FAINTEST_ANCHOR = 0.03
 
@@ -34,7 +35,10 @@ class TuningLoss:
 
     def __call__(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
         """Summed over the batch. `before` runs the network as it was before this enrolment."""
-        before = cache(before)
+        loss = self._word_loss(result, batch, cache(before))
+        return loss if result.speech is None else loss + _SPEECH_WEIGHT * speech_loss(result.speech, batch)
+
+    def _word_loss(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
         if result.decoder_context is None:
             return self._head_loss(result.log_probs, batch, before)
         written = self._text_loss(result, batch, before)

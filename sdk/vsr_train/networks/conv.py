@@ -36,12 +36,12 @@ class FrameConv(nn.Conv2d):
         if self.weight.is_contiguous(memory_format=torch.channels_last):
             maps = maps.contiguous(memory_format=torch.channels_last)
         kernel = hooks.kernel(self.weight, self)
-        if not torch.compiler.is_exporting():
+        if norm.training:
             result: Tensor = norm(
                 hooks.conv(F.conv2d(maps, kernel, None, self.stride, self.border), self, kernel, mask)
             )
             return result
-        # No runtime can fold the norm into a kernel that a prompt changes, or across a ring.
+        # A frozen norm costs nothing in the kernel, and no runtime can fold it across a prompt.
         scale, shift = norm.as_affine()
         kernel = kernel * scale[:, None, None, None]
         return hooks.conv(F.conv2d(maps, kernel, shift, self.stride, self.border), self, kernel, mask)

@@ -12,6 +12,7 @@ from vsr_runtime.inference.encoding import SpeechClass
 from vsr_train.networks.attention_decoder import AttentionDecoder
 from vsr_train.networks.config import AttentionDecoderConfig, NetworkConfig, ResNetConfig, StackedConfig
 from vsr_train.networks.conformer import Conformer
+from vsr_train.networks.conv import FrameConv
 from vsr_train.networks.front_end import FrontEnd, Shape
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.llm_decoder import LlmDecoder
@@ -72,6 +73,12 @@ class LipReader(nn.Module):
     @property
     def decoder_spec(self) -> DecoderSpec | None:
         return self.decoder.spec if self.decoder else None
+
+    @property
+    def front_end_reach(self) -> int | None:
+        """How many frames to each side a frame's features depend on. None if on the whole clip."""
+        by_clip = self.config.normalisation != "standard"
+        return None if by_clip else sum(site.frames // 2 for site in self.sites(FrameConv))
 
     def view_of(self, crops: Tensor) -> Tensor:
         """uint8 (B, T, H, W[, 3]) to the network's view, (B, T, colours, h, w) in 0..1."""

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib.metadata import version
 from itertools import product
@@ -27,7 +27,7 @@ from vsr_train.data.loading import load_takes
 from vsr_train.data.takes import Take, seconds_of
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
-from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
 from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Baseline, Baselines, canonical_name
 from vsr_train.study.results import Result, Results, Run
 from vsr_train.study.speakers import Speaker
@@ -52,7 +52,8 @@ class Study:
     """As in `read`. A rejected clip's words count as missed."""
     corpus: Corpus | None = None
     baseline_steps: int = 300
-    tuning: TuningSettings = field(default_factory=TuningSettings)
+    tuning: TuningSettings | None = None
+    """By default, enrolment's for this network."""
 
 
 def run_study(
@@ -95,8 +96,9 @@ def _run_cells(
         setup = _setup(study, baseline, enroll, test)
         result = store.find(run, setup)
         if result is None:
+            usual = _tuning_of(study)
             result = _measure(
-                run, baseline, enroll, test, replace(study.tuning, rate_scale=run.rate), verifier
+                run, baseline, enroll, test, replace(usual, rate_scale=usual.rate_scale * run.rate), verifier
             )
             store.keep(result, setup)
         results.append(result)
@@ -159,12 +161,16 @@ def _setup(study: Study, baseline: Baseline, enroll: list[Take], test: list[Take
     return (
         version("vsr-sdk"),
         study.backbone.config,
-        study.tuning,
+        _tuning_of(study),
         study.reject,
         clips,
         rates,
         baseline.origin,
     )
+
+
+def _tuning_of(study: Study) -> TuningSettings:
+    return study.tuning or default_tuning(study.backbone.network)
 
 
 def _measure(
