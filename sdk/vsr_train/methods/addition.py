@@ -9,7 +9,7 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Addition(Method):
     name = "add"
-    learning_rate = 0.1
+    learning_rate = 0.03
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:

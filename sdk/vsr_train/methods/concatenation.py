@@ -12,7 +12,7 @@ _TOKENS = 5
 
 class Concatenation(Method):
     name = "cat"
-    learning_rate = 1.0
+    learning_rate = 0.3
     setting = "length"
 
     @classmethod

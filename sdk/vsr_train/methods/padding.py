@@ -13,7 +13,7 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Padding(Method):
     name = "pad"
-    learning_rate = 0.15
+    learning_rate = 0.05
     setting = "number of layers"
 
     @classmethod
