@@ -66,6 +66,8 @@ def test_takes():
     return _takes_of(TEST)
 
 
-def enrol(folder, out, settings, force=False, on_progress=quietly, text=None, **target):
-    job = EnrolmentJob(Clips(*read_labels(folder)), TuningLearner(find_target(**target), settings, text=text))
+def enrol(folder, out, settings, force=False, on_progress=quietly, text=None, seed=0, **target):
+    job = EnrolmentJob(
+        Clips(*read_labels(folder)), TuningLearner(find_target(**target), settings, seed, text)
+    )
     return enroll(job, out, force, on_progress)

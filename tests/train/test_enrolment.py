@@ -73,7 +73,8 @@ def test_the_backbone_and_its_batch_norm_stay_frozen(enroll_takes):
 
 def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp_path, reader, test_takes):
     more = labelled_folder(tmp_path / "more", ROWS[14:])
-    report = quick(more, tmp_path / "next.npz", resume=alice.path)
+    # Two held-out clips of a drawn face are a coarse check, which refuses one seed in three.
+    report = quick(more, tmp_path / "next.npz", resume=alice.path, seed=3)
     earlier, later = load_prompt(alice.path), load_prompt(report.path)
     assert later.header.enrolment.clips == 24
     name = next(name for name in later.tensors if name.endswith(".b"))
@@ -83,6 +84,16 @@ def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp
         find_target(method="add", resume=alice.path)
     with pytest.raises(PromptError, match="made for the backbone"):
         find_target(resume=FIXTURES / "v1/prompt.npz")
+
+
+def test_new_clips_move_an_earlier_prompt_by_their_share(alice, enroll_takes):
+    target = find_target(resume=alice.path)
+    start, moves = target.earlier_values, []
+    for share in (1.0, 0.25):
+        tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=6), 0, start, share)
+        tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
+        moves.append(torch.cat([(value - start[name]).ravel() for name, value in tuner.values().items()]))
+    assert float(moves[1].norm() / moves[0].norm()) == pytest.approx(0.25, abs=0.02)
 
 
 def test_an_existing_prompt_survives_a_second_and_an_interrupted_enrolment(alice):

@@ -68,7 +68,9 @@ class TuningLearner(Learner):
         self, sentences: Sequence[Recording], left_out: list[LeftOut], on_progress: OnProgress
     ) -> Tuned:
         target, backbone = self._target, self._target.backbone
-        tuner = Tuner(backbone, target.recipe, self._settings, self._seed, target.earlier_values)
+        so_far = target.earlier.header.enrolment if target.earlier else None
+        share = len(sentences) / (len(sentences) + so_far.clips) if so_far and target.earlier_values else 1.0
+        tuner = Tuner(backbone, target.recipe, self._settings, self._seed, target.earlier_values, share)
         rivals = [base_reading(backbone.network), *([tuner.reading()] if target.earlier_values else [])]
         takes = self._checked(sentences, rivals[-1], left_out, on_progress)
         require_enough(len(takes), left_out)
@@ -78,7 +80,6 @@ class TuningLearner(Learner):
         )
         if outcome.values is None:
             raise self._no_help(outcome, script)
-        so_far = target.earlier and target.earlier.header.enrolment
         enrolment = Enrolment(
             clips=len(script) + (so_far.clips if so_far else 0),
             seconds=seconds_of(script) + (so_far.seconds if so_far else 0),

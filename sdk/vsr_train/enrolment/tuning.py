@@ -79,8 +79,13 @@ class Tuner:
         settings: TuningSettings,
         seed: int,
         earlier: Values | None = None,
+        new_share: float = 1.0,
     ) -> None:
-        """`earlier` is a prompt to go on from."""
+        """`earlier` is a prompt to go on from, and `new_share` the new clips' share of all.
+
+        Tuning forgets the earlier clips, which are gone. So the result is the mean of both prompts, by share.
+        """
+        self._new_share = new_share
         self._hardware = Hardware.best()
         self._network = self._hardware.place(backbone.network)
         self.backbone, self._adaptation, self.seed = backbone, adaptation, seed
@@ -95,7 +100,7 @@ class Tuner:
     def values(self, strength: float = 1.0) -> Values:
         """This share of the way from the start, rounded as the prompt file stores them."""
         return {
-            name: self._start[name].lerp(value.detach(), strength).half().float()
+            name: self._start[name].lerp(value.detach(), strength * self._new_share).half().float()
             for name, value in self._values.items()
         }
 
