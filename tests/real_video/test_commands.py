@@ -99,5 +99,5 @@ def test_enrolment_on_a_stranger_reads_new_clips_better_and_still_rejects_talk(t
     readers = {"base": reader, "own": reader.with_prompt(report.path)}
     scores = evaluate(readers, SHARED / "grid/s4/test").scores
     assert report.size < 500_000 and not report.left_out
-    assert scores["own"].wer.rate < 0.75 * scores["base"].wer.rate  # one seed's errors vary by a fifth
+    assert scores["own"].wer.rate < 0.6 * scores["base"].wer.rate
     assert count_false_commands({"own": readers["own"]}, SHARED / "talk")["own"].per_clip < 0.05

@@ -3,22 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.ngram_lm import NgramLm, count_sequences
 from vsr_runtime.text.tokenizer import BaseTokenizer
 from vsr_train.data.takes import Take
 from vsr_train.enrolment.missing_words import is_lopsided
 
-_FOLDS = 5
+_FOLDS, _STANDARD_ERRORS = 5, 2
 
 
 def script_ngrams(
     takes: Sequence[Take], grammar: Grammar | None, text_tokenizer: BaseTokenizer
 ) -> Counter[str]:
-    """Nothing, unless the sentences foretell each other. A dictated script is not the user's wording."""
+    """Nothing, unless the sentences foretell each other beyond chance, which a dictated script does not."""
     if is_lopsided(takes, grammar):
         return Counter()
-    sentences, gain = [take.words for take in takes], 0.0
+    sentences, gains = [take.words for take in takes], []
     for fold in range(_FOLDS):
         others = [words for index, words in enumerate(sentences) if index % _FOLDS != fold]
         lm = NgramLm(count_sequences(others), None if grammar else text_tokenizer.rarity)
@@ -26,5 +28,6 @@ def script_ngrams(
             lm_state = lm.start()
             for word, choices in zip(words, grammar.choices(words) if grammar else words, strict=True):
                 lm_state = lm_state.after(word, True, len(choices))
-            gain += lm_state.final
-    return count_sequences(sentences if gain > 0 else [])
+            gains.append(lm_state.final)
+    by_chance = _STANDARD_ERRORS * np.std(gains) / np.sqrt(len(gains))
+    return count_sequences(sentences if np.mean(gains) > by_chance else [])
