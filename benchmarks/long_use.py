@@ -20,7 +20,7 @@ from vsr_sdk import PhraseBook, Recognizer, extract_lips
 CAMERA_FPS = 30
 READ = """
 import sys, time
-from vsr_sdk import PhraseBook, Recognizer, extract_lips
+from vsr_sdk import Recognizer
 start = time.perf_counter()
 found = len(Recognizer().read(sys.argv[1]).utterances)
 peak = int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -43,6 +43,10 @@ for minutes in arguments.read_minutes:
         subprocess.run([sys.executable, "-c", READ, video], check=True)
 
 
+def resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
 def with_own_phrases(count: int) -> Recognizer:
     """The folder's first sentences as phrases. One take serves four times, which costs what four would."""
     book = PhraseBook()
@@ -56,7 +60,7 @@ def with_own_phrases(count: int) -> Recognizer:
 
 for name, reader in (("the grammar", Recognizer()), ("30 own phrases", with_own_phrases(30))):
     reader.warmup()
-    stream = reader.start_stream()
+    stream, at_start = reader.start_stream(), resident_mb()
     for number in range(arguments.camera_minutes):
         busy, longest, finals = 0.0, 0.0, 0
         for index in range(60 * CAMERA_FPS):
@@ -66,9 +70,6 @@ for name, reader in (("the grammar", Recognizer()), ("30 own phrases", with_own_
             updates = stream.push(frame, 60 * number + index / CAMERA_FPS)
             busy, longest = busy + time.process_time() - start, max(longest, time.perf_counter() - moment)
             finals += sum(bool(one.final and one.text) for one in updates)
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-        resident -= sum(frame.nbytes for frame in minute) / 1e6
-        costs = (
-            f"{busy / 60:.1%} of one core, {1000 * longest:.0f} ms for the longest push, {resident:.0f} MB"
-        )
+        costs = f"{busy / 60:.1%} of one core, {1000 * longest:.0f} ms for the longest push"
+        costs += f", {resident_mb() - at_start:+.0f} MB"
         print(f"camera with {name}, minute {number + 1}: {finals} sentences, {costs}")
