@@ -103,6 +103,29 @@ def twenty_commands(takes: Takes, base: Recognizer, engine: Path, totals: dict[s
     )
 
 
+def two_phrases(
+    enrolled: Takes,
+    test: Takes,
+    other: Takes,
+    base: Recognizer,
+    engine: Path,
+    totals: dict[str, Counter[str]],
+) -> None:
+    """Books of two phrases with three takes each, alone and with one take of each other phrase to reject."""
+    texts = list(dict.fromkeys(text for text, _ in enrolled))
+    for pair in zip(texts[::2], texts[1::2], strict=False):
+        own = (take for text in pair for take in [one for one in enrolled if one[0] == text][:3])
+        book = book_of(own, engine)
+        reader = base.with_prompt(book.to_bytes())
+        totals["2 phrases"] += tally(reader, [take for take in test if take[0] in pair])
+        totals["2 phrases, other phrases"] += tally(reader, [take for take in test if take[0] not in pair])
+        totals["2 phrases, other words"] += tally(reader, other)
+        book.add_other([lips for text, lips in dict(enrolled).items() if text not in pair])
+        reader = base.with_prompt(book.to_bytes())
+        totals["2 phrases and add_other"] += tally(reader, [take for take in test if take[0] in pair])
+        totals["2 phrases and add_other, other words"] += tally(reader, other)
+
+
 talk, totals = takes_in(arguments.data / "talk", labelled=False), defaultdict[str, Counter[str]](Counter)
 for person in sorted(one for one in (arguments.data / "commands").iterdir() if one.is_dir()):
     engine = arguments.engines / f"without-{person.name}"
@@ -116,6 +139,7 @@ for person in sorted(one for one in (arguments.data / "commands").iterdir() if o
     print(person.name, *(f"  {name}: {dict(counts)}" for name, counts in own.items()), sep="\n")
     for name, counts in own.items():
         totals[name] += counts
+    two_phrases(enrolled, test, other, base, engine, totals)
     if len({text for text, _ in (*enrolled, *other)}) == 20:
         twenty_commands([*enrolled, *test, *other], base, engine, totals)
 print("all", *(f"  {name}: {dict(counts)}" for name, counts in totals.items()), sep="\n")

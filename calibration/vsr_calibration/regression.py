@@ -64,7 +64,7 @@ _FAULTS_OF_PHRASES = {
             "worst stretch",
             "lack of contrast",
         ),
-        cost=1.0,
+        cost=2.0,
     ),
     "too little": Fault(
         ("half",), (*_NEARNESS, "distance over a first part's", "distance over a last part's"), cost=0.15

@@ -191,6 +191,15 @@ def test_corrections_teach_a_missed_phrase_and_a_false_command_without_video(boo
     assert (mistake.text, read_with(book, takes[THIRD][3]).text) == (THIRD, "")
 
 
+def test_a_second_correction_replaces_the_first(book, takes):
+    phrases, clip = book.phrases, takes[None][0]
+    result = read_with(book, clip)
+    for text, known in (("Helo", ("Helo",)), ("Hello", ("Hello",)), (FIRST, ()), (None, ())):
+        book.correct(result, text)
+        assert book.phrases == (*phrases, *known)
+        assert read_with(book, clip).text == (text or "")
+
+
 def test_what_is_added_as_no_command_is_rejected_at_a_sensitivity_that_let_it_in(book, takes):
     nearly = LipClip(np.concatenate([takes[FIRST][3].crops[:42], takes[None][0].crops[42:]]))
     assert read_with(book, nearly, sensitivity=0.9).text == FIRST
@@ -271,6 +280,7 @@ def test_the_phrases_command_makes_lists_edits_and_checks_a_book(tmp_path, video
     prompt = tmp_path / "alice.npz"
     for text in (FIRST, SECOND):
         cli("phrases", "add", prompt, text, *videos[text][:3])
+    assert "phrase before its videos" in cli("phrases", "add", prompt, *videos[THIRD], status=2).stderr
     cli("phrases", "add-other", prompt, videos[None][0])
     cli("phrases", "rename", prompt, FIRST, "Help")
     assert cli("phrases", "list", prompt).stdout.splitlines() == ["Help", SECOND]

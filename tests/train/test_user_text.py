@@ -35,7 +35,7 @@ def test_only_a_script_that_repeats_its_sentences_gives_ngrams(enroll_takes):
     assert not ngrams(varied)
     assert sum(bool(ngrams([grammar.sample(rng) for _ in range(10)])) for _ in range(100)) <= 3
     assert not ngrams([("bin", "blue", *words[2:]) for words in varied])
-    assert ngrams(varied[:6] * 5)
+    assert ngrams(varied[:6] * 5) and ngrams(varied[:5] * 6)
 
 
 @without_the_held_out_check()

@@ -10,40 +10,40 @@ from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, VERSION_1_PHRASES
 _RIVALS = {BIAS: 9.0, "a rival wins": -20.0}
 _GAPS = {BIAS: 6.0, "made-up frames": -3.0}
 _TEXT: Acceptance = {
-    "foreign": {BIAS: 0.65, "mean gap": -0.18, "mean loss": -1.20, "brevity": -4.32},
-    "another text": {BIAS: 1.79, "worst word's loss": -2.11, "mean loss": -0.11, "brevity": 6.39},
-    "too little": {BIAS: 2.49, "mean loss": -1.13, "brevity": -0.45, "stillest word": -4.00},
+    "foreign": {BIAS: 0.68, "mean gap": -0.18, "mean loss": -1.16, "brevity": -4.57},
+    "another text": {BIAS: 1.78, "worst word's loss": -2.11, "mean loss": -0.11, "brevity": 6.39},
+    "too little": {BIAS: 2.37, "mean loss": -1.12, "brevity": -0.48, "stillest word": -3.86},
     "too much": {
         BIAS: 2.15,
         "mean gap": -0.06,
-        "gap outside the words": -0.32,
-        "extra words": -2.11,
-        "extra tokens": -0.97,
+        "gap outside the words": -0.34,
+        "extra words": -2.13,
+        "extra tokens": -0.95,
     },
     "too slow": {BIAS: 7.97, "slowness": -8.85, "mean loss": -0.87},
     "a gap": {BIAS: 5.98, "made-up frames": -2.90},
 }
 _PHRASES: Acceptance = {
     "foreign": {
-        BIAS: 1.32,
-        "distance over the spacing": -6.75,
-        "distance over a rival's": -3.76,
-        "distance over the phrase's spread": -0.48,
-        "lack of contrast": -9.43,
+        BIAS: -0.27,
+        "distance over the spacing": -5.03,
+        "distance over a rival's": -3.82,
+        "distance over the phrase's spread": -6.76,
+        "lack of contrast": -6.22,
     },
     "too little": {
-        BIAS: -1.97,
-        "distance over the spacing": -4.12,
-        "distance over a first part's": -8.21,
-        "distance over a last part's": -8.07,
+        BIAS: -1.68,
+        "distance over the spacing": -3.53,
+        "distance over a first part's": -8.52,
+        "distance over a last part's": -8.23,
     },
     "too much": {
-        BIAS: 7.28,
-        "distance over the spacing": -4.35,
-        "worst stretch": -2.64,
-        "change of pace": -9.76,
+        BIAS: 8.27,
+        "distance over the spacing": -4.13,
+        "worst stretch": -3.65,
+        "change of pace": -8.93,
     },
-    "a gap": {BIAS: 7.48, "made-up frames": -2.05},
+    "a gap": {BIAS: 8.28, "made-up frames": -2.22},
 }
 _OTHERS: dict[str, Acceptance] = {
     OWN_PHRASES: _PHRASES | {"a rival": _RIVALS},

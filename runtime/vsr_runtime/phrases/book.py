@@ -1,6 +1,6 @@
 """A user's phrases and their takes, and the prompt that holds them. It runs no network."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from vsr_runtime.decoding.verifier import Verifier
@@ -37,6 +37,17 @@ class Book:
         known = {take.frames.tobytes() for take in self._takes if take.record.phrase == phrase}
         new = {sample.frames.tobytes(): Take.of(sample, phrase, name, corrected) for name, sample in samples}
         self._takes = [*self._takes, *(take for frames, take in new.items() if frames not in known)]
+        if corrected:
+            self._drop_other_labels(new.keys(), phrase)
+
+    def _drop_other_labels(self, takes: Set[bytes], phrase: int) -> None:
+        """A take has one label, its latest. A phrase that had no other take goes with it."""
+        self._takes = [
+            one for one in self._takes if one.record.phrase == phrase or one.frames.tobytes() not in takes
+        ]
+        owners = {take.record.phrase for take in self._takes}
+        for text in [text for place, text in enumerate(self.texts) if place not in owners]:
+            self.remove(text)
 
     def require_room_for(self, text: str) -> None:
         if self._find(text) is None and len(self.texts) >= MAX_PHRASES:

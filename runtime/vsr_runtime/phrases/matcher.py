@@ -75,7 +75,7 @@ class PhraseMatcher:
         distances = takes.by_phrase(to_takes)
         # A mean of the takes is less noisy than any one, and the nearest ones know each way of saying it.
         for phrase in sorted(distances.keys() - {OTHER}, key=distances.__getitem__)[:_SHORTLIST]:
-            to_centre = float(warped_distances(query, takes.centre(phrase).frames[None], DETOUR)[0])
+            to_centre = float(warped_distances(query, takes.centre(phrase)[None], DETOUR)[0])
             distances[phrase] = min((distances[phrase] + to_centre) / 2, distances[phrase])
         best = min(self.allowed.keys() & distances.keys(), key=distances.__getitem__)
         order = np.argsort(to_takes).tolist()
@@ -94,12 +94,13 @@ class PhraseMatcher:
         rival = min([backwards, *(distance for phrase, distance in distances.items() if phrase != best)])
         path = warp_path(query, takes.embedded[own[0]], DETOUR)
         costs = 1 - (query[path[:, 0]] * takes.embedded[own[0]][path[:, 1]]).sum(axis=1)
-        distance, spacing, spread = max(distances[best], 0.01), takes.spacing, takes.centre(best).spread
+        distance, spacing = max(distances[best], 0.01), takes.spacing
         evidence = {
             "distance over the spacing": math.log(distance / spacing),
             "distance over a rival's": math.log(distance / max(rival, 0.01)),
             "distance over a first part's": math.log(near / to_nearest([one[:part] for one, part in parts])),
             "distance over a last part's": math.log(near / to_nearest([one[-part:] for one, part in parts])),
+            "distance over the phrase's spread": math.log(takes.over_spread(frames, best)),
             "worst stretch": float(np.convolve(costs, np.ones(_STRETCH), "valid").max() / _STRETCH / spacing),
             "change of pace": abs(math.log(duration / takes.duration(best))),
             "few takes": 1 / len(own),
@@ -107,8 +108,6 @@ class PhraseMatcher:
             "lack of contrast": 5 / math.sqrt(len(distances) * duration),
             "a rival wins": float(distances[best] > min(distances.values())),
         }
-        if spread is not None:
-            evidence["distance over the phrase's spread"] = math.log(distance / spread)
         return best, distances, evidence
 
 

@@ -39,18 +39,12 @@ class Take:
         return cls(TakeRecord(phrase, sample.duration, name, corrected), sample.frames)
 
 
-@dataclass(frozen=True)
-class Centre:
-    frames: Floats
-    spread: float | None
-    """How far the phrase's takes lie from each other, if it has two."""
-
-
 class TakeSet:
     def __init__(self, takes: Sequence[Take], projection: Floats | None = None) -> None:
         self.takes, self.owners = takes, np.array([take.record.phrase for take in takes])
         self.projection = _fit_projection(takes) if projection is None else projection
-        self._centres: dict[int, Centre] = {}
+        self._centres: dict[int, Floats] = {}
+        self._spreads: dict[int, tuple[Floats, float]] = {}
 
     @classmethod
     def from_stored(cls, stored: StoredTakes) -> "TakeSet":
@@ -90,23 +84,33 @@ class TakeSet:
     def duration(self, phrase: int) -> float:
         return float(np.median([take.record.duration for take in self.takes if take.record.phrase == phrase]))
 
-    def centre(self, phrase: int) -> Centre:
+    def centre(self, phrase: int) -> Floats:
         """The phrase's takes, aligned with the most typical one and averaged."""
         if phrase not in self._centres:
             own = self.embedded[self.owners == phrase]
-            apart = np.sort([warped_distances(one, own, DETOUR) for one in own], axis=1)[
-                :, 1 : 1 + _NEAREST_TAKES
-            ]
-            typical = own[apart.sum(axis=1).argmin()]
+            typical = own[_to_neighbours(own).sum(axis=1).argmin()]
             total = np.zeros_like(typical)
             for take in own:
                 path, aligned = warp_path(typical, take, DETOUR), np.zeros_like(typical)
                 np.add.at(aligned, path[:, 0], take[path[:, 1]])
                 total += unit(aligned)
-            self._centres[phrase] = Centre(
-                unit(total), max(float(apart.mean()), _LEAST) if apart.size else None
-            )
+            self._centres[phrase] = unit(total)
         return self._centres[phrase]
+
+    def over_spread(self, frames: np.ndarray, phrase: int) -> float:
+        """The distance to the phrase's takes, over theirs to each other. One take has no spread, and gives 1.
+
+        It uses the features as they are. The fitted space draws these very takes together, and drops
+        whatever other speech has that they lack.
+        """
+        if np.count_nonzero(self.owners == phrase) < 2:
+            return 1.0
+        if phrase not in self._spreads:
+            own = unit(np.stack([_evened(one.frames) for one in self.takes if one.record.phrase == phrase]))
+            self._spreads[phrase] = own, max(float(_to_neighbours(own).mean()), _LEAST)
+        own, spread = self._spreads[phrase]
+        nearest = np.sort(warped_distances(unit(_evened(frames)), own, DETOUR))[:_NEAREST_TAKES]
+        return max(float(nearest.mean()), _LEAST) / spread
 
     @cached_property
     def spacing(self) -> float:
@@ -122,9 +126,19 @@ class TakeSet:
         return round(max(float(np.median(apart)), _LEAST), 4)
 
 
+def _to_neighbours(takes: Floats) -> np.ndarray:
+    """From each take to its nearest others."""
+    return np.sort([warped_distances(one, takes, DETOUR) for one in takes], axis=1)[:, 1 : 1 + _NEAREST_TAKES]
+
+
+def _evened(frames: np.ndarray) -> Floats:
+    """Every take gets the same length and scale."""
+    return standardised(stretched(frames, MOST_FRAMES))
+
+
 def _stacked(frames: np.ndarray) -> Floats:
-    """Every take gets the same length, and each frame its neighbours."""
-    return np.take(standardised(stretched(frames, MOST_FRAMES)), _CONTEXT, axis=0).reshape(MOST_FRAMES, -1)
+    """Each frame with its neighbours."""
+    return np.take(_evened(frames), _CONTEXT, axis=0).reshape(MOST_FRAMES, -1)
 
 
 def _fit_projection(takes: Sequence[Take]) -> Floats:

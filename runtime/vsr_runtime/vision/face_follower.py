@@ -55,7 +55,7 @@ class FaceFollower:
             while True:
                 try:
                     group = list(islice(frames, self._options.mesh_every))
-                except VideoError:  # what came before the damage is still read
+                except VideoError:  # utterances that ended before the damage are still read
                     yield from (step for steps in pending for step in steps.result())
                     raise
                 if not group:

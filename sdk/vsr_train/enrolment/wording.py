@@ -20,7 +20,7 @@ def script_ngrams(
     """Nothing, unless the sentences foretell each other beyond chance, which a dictated script does not."""
     if is_lopsided(takes, grammar):
         return Counter()
-    sentences, gains = [take.words for take in takes], []
+    sentences, gains = sorted(take.words for take in takes), []  # repeats fall in different folds
     for fold in range(_FOLDS):
         others = [words for index, words in enumerate(sentences) if index % _FOLDS != fold]
         lm = NgramLm(count_sequences(others), None if grammar else text_tokenizer.rarity)

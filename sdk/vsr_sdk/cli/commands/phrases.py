@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def list_phrases(prompt: Path) -> None:
 @options.cropped
 def add(prompt: Path, text: str, videos: tuple[Path, ...], engine: str | None, cropped: bool) -> None:
     """Add a phrase, or more takes of it, from videos or folders of them. A new PROMPT is made."""
+    if os.path.isfile(text):  # noqa: PTH113 Path.is_file raises on a long text
+        raise click.BadParameter(f"{text!r} is a file. Give the phrase before its videos.", param_hint="TEXT")
     exists = prompt.exists()
     book = PhraseBook(prompt if exists else None, engine)
     book.add(text, takes := _files(videos), cropped=cropped)
