@@ -46,7 +46,7 @@ def test_a_user_types_phrases_records_hands_free_enrols_and_is_captioned(reader,
                 page.record("水をください", take(second), talk + talk[::-1] if second == 8 else None)
             page.shows("sentence", "The script is finished")
             assert page.focus.text == "Enrol" and page.in_view("main") and "7 of 7" in page["count"].text
-            page.rest(take(1, "test")[0])
+            page.rest(take(2, "test")[0])
             recorded = clips_in(folder)
 
             page.press(" ")
@@ -55,7 +55,7 @@ def test_a_user_types_phrases_records_hands_free_enrols_and_is_captioned(reader,
             assert " of 6 right" in summary and not page["detail-list"].is_displayed()
             page.press(" ")
             page.shows("place", "Live")
-            page.say(take(1, "test"))
+            page.say(take(2, "test"))
             page.shows("sentence", MARKUP)
             page.rest(np.full_like(talk[0], 128))
             page.shows("warning", "face is lost")
@@ -91,7 +91,7 @@ def test_a_user_types_phrases_records_hands_free_enrols_and_is_captioned(reader,
 
     again = tmp_path / "again.npz"
     assert "2 phrases from 6 clips" in cli("enroll", "--video", folder, "--out", again).stdout
-    assert Recognizer(prompt=again).read(COMMANDS / "test/01.mp4").text == MARKUP
+    assert Recognizer(prompt=again).read(COMMANDS / "test/02.mp4").text == MARKUP
 
 
 def test_takes_are_edited_and_the_cameras_troubles_are_named(reader, tmp_path):
