@@ -137,5 +137,4 @@ def _upright_rgb(frame: av.VideoFrame, aspect: float, converter: VideoReformatte
     check_resolution(width, height)
     # The decoder and the tracker keep the other cores busy.
     picture = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
-    turns = round(frame.rotation / 90)
-    return np.rot90(picture, turns).copy() if turns else picture
+    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))

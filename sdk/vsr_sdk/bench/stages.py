@@ -5,6 +5,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,22 +52,29 @@ def measure(
 ) -> dict[str, Any]:
     user = Path(prompt).read_bytes() if prompt else _stand_in(read_manifest(find_engine(engine)))
     base = Recognizer(engine, backend=backend)
-    reader, clock = base.with_prompt(user if prompt else None), _Clock()
-    lengths = [_end_to_end(reader, Path(video), runs) for video in videos]
+    readers, clock = partial(_new_reader, base, user if prompt else None), _Clock()
+    lengths = [_end_to_end(readers, Path(video), runs) for video in videos]
     peak = _peak_megabytes()  # before the stages are taken apart, which holds every frame at once
     for video, length in zip(videos, lengths, strict=True):
-        length["stages"] = _stages(reader, Path(video), runs) | length["stages"]
+        length["stages"] = _stages(readers, Path(video), runs) | length["stages"]
     for _ in range(_SWAPS):
         clock.time("swap", base.with_prompt, user)
     swap = clock.percentiles()["swap"]
-    return {"precision": reader.precision, "lengths": lengths, "prompt swap ms": swap, "peak memory MB": peak}
+    return {"precision": base.precision, "lengths": lengths, "prompt swap ms": swap, "peak memory MB": peak}
 
 
-def _end_to_end(reader: Recognizer, video: Path, runs: int) -> dict[str, Any]:
+def _new_reader(base: Recognizer, prompt: bytes | None) -> Recognizer:
+    """One for each run, since a large engine does not run its front end on frames that a reader has seen."""
+    reader = base.with_prompt(prompt)
+    reader.warmup(1 / FPS)
+    return reader
+
+
+def _end_to_end(readers: Callable[[], Recognizer], video: Path, runs: int) -> dict[str, Any]:
     clock, seconds = _Clock(), sum(1 for _ in read_video(video)) / FPS
-    reader.read(video)
+    readers().read(video)
     for _ in range(runs):
-        clock.time("end to end", reader.read, video)
+        clock.time("end to end", readers().read, video)
     stages = clock.percentiles()
     return {
         "seconds": seconds,
@@ -75,9 +83,10 @@ def _end_to_end(reader: Recognizer, video: Path, runs: int) -> dict[str, Any]:
     }
 
 
-def _stages(reader: Recognizer, video: Path, runs: int) -> dict[str, dict[str, float]]:
-    clock, spec, options = _Clock(), reader.crop_spec, FrameOptions(color="rgb")
+def _stages(readers: Callable[[], Recognizer], video: Path, runs: int) -> dict[str, dict[str, float]]:
+    clock, spec, options = _Clock(), readers().crop_spec, FrameOptions(color="rgb")
     for _ in range(runs):
+        reader = readers()
         pictures: list[Any] = clock.time("decode", list, frames_from(video, options, MAX_SECONDS))
         steps: list[Any] = clock.time("track", list, FaceFollower(options).follow(pictures))
         clip = clock.time("crop", lambda steps: bridge_gaps(list(crop_mouths(steps, spec)), spec), steps)
