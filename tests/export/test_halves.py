@@ -8,6 +8,7 @@ from vsr_calibration import graph_edits
 from vsr_export.engine_folder import ExportJob, export_engine
 from vsr_runtime.formats.manifest import read_manifest
 from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.inference.backends import plan_builder, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_runtime.inference.engine import Engine
@@ -65,3 +66,10 @@ def test_a_graph_that_shrinks_to_a_small_one_takes_its_weights_along(large, tmp_
     convert_engine(large / "fp32", "int8", tmp_path / "engine")
     assert not list((tmp_path / "engine").glob("*.weights"))
     assert Engine(tmp_path / "engine", "cpu").manifest.front_end_reach is None
+
+
+def test_tensorrt_builds_a_graph_whose_weights_lie_beside_it(large, monkeypatch):
+    pytest.importorskip("tensorrt_rtx")
+    monkeypatch.setenv(tensorrt_library.CHOICE_VARIABLE, "tensorrt_rtx")
+    assert (large / "fp32/model.onnx.weights").exists()
+    assert plan_builder.build_plan(tensorrt_library.open_tensorrt(), large / "fp32/model.onnx")[0]
