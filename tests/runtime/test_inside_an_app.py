@@ -40,6 +40,27 @@ def test_a_forked_child_reads_and_exits():
     assert output_of(FORKED) == [SAID, "0"]
 
 
+OPENCV_AT_A_FORK = """
+import cv2, numpy
+def threads():
+    return len(os.listdir("/proc/self/task"))
+def setting_in_a_child():
+    if os.fork() == 0:
+        os._exit(cv2.getNumThreads())
+    return os.waitstatus_to_exitcode(os.wait()[1])
+setting_in_a_child()  # the workers of BLAS end here
+cv2.setNumThreads(3)
+cv2.GaussianBlur(numpy.zeros((2000, 2000), numpy.uint8), (9, 9), 0)
+before = threads()
+print(setting_in_a_child(), cv2.getNumThreads(), threads() < before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_opencvs_workers_end_before_a_fork_and_the_apps_setting_stays():
+    assert output_of(OPENCV_AT_A_FORK) == ["3 3 True"]
+
+
 def test_a_thread_that_outlives_the_main_one_reads():
     script = (
         "threading.Thread(target=lambda: (threading.main_thread().join(), print(reader.read(clip)))).start()"
