@@ -144,6 +144,7 @@ def test_a_book_of_one_phrase_or_one_take_each_is_safe_or_refused(takes, phrases
     for text in list(TEXTS.values())[:phrases]:
         book.add(text, takes[text][:each])
     if phrases == 1:
+        assert "One phrase alone cannot be told from other speech. Add a second" in str(book.check())
         with pytest.raises(PromptError, match="one phrase alone"):
             read_with(book, takes[FIRST][3])
         book.add_other([takes[text][0] for text in (SECOND, THIRD, None)])

@@ -84,7 +84,8 @@ class BookCheck:
     def advice(self) -> tuple[str, ...]:
         """What to record or reword."""
         lines = [f"{a!r} and {b!r} look alike. Reword one of them." for a, b in self.alike]
-        lines += [NO_CONTRAST.capitalize()] * (len(self.phrases) == 1 and not self.others)
+        if len(self.phrases) == 1 and not self.others:
+            lines.append(NO_CONTRAST[0].upper() + NO_CONTRAST[1:])
         for misfit in self.misfits:
             other = "no command" if misfit.looks_like is None else repr(misfit.looks_like)
             lines.append(f"{misfit.take} of {misfit.text!r} looks like {other}. Record it again.")
