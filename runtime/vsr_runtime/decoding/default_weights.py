@@ -1,7 +1,7 @@
 """The verifier's weights for an engine that was never calibrated.
 
-They were fitted on grid-tiny-1 with every fault weighing as much as all right readings, and without the
-entropy, whose scale differs most from one network to the next.
+They were fitted on grid-tiny-1. Those for texts weigh the faults more than `calibrate` does, and leave out
+the entropy, whose scale differs most from one network to the next.
 """
 
 from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, VERSION_1_PHRASES, Acceptance, mode_of

@@ -111,7 +111,7 @@ _LONGEST_WAIT = 50
 _CUT = 0.12
 _FRAMES_AFTER_A_JUMP = 3
 # A cover that comes and goes between two checks is too brief to hide a word.
-_FRAMES_BETWEEN_COVER_CHECKS = 2
+_COVER_CHECK_EVERY = 3
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,7 @@ class MouthCropper:
         self._past: deque[_Waiting] = deque(maxlen=SMOOTHING_RADIUS)
         self._waiting: deque[_Waiting] = deque()
         self._last: tuple[Pixels, MouthPatch] | None = None
-        self._shot = self._frozen_for = 0
-        self._unchecked = _FRAMES_BETWEEN_COVER_CHECKS
+        self._shot = self._frozen_for = self._readable_for = 0
         self._beside: Region | None = None
 
     def push(self, step: TrackedFrame) -> list[MouthFrame]:
@@ -224,12 +223,8 @@ class MouthCropper:
         near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
         patches = [one.patch for one in near if one.patch is not None and one.shot == current.shot]
         mouth = crop_mouth(current.patch, patches, self._spec)
-        problem = current.problem or find_problem(mouth, self._unchecked >= _FRAMES_BETWEEN_COVER_CHECKS)
-        self._unchecked = (
-            _FRAMES_BETWEEN_COVER_CHECKS
-            if problem
-            else (self._unchecked + 1) % (_FRAMES_BETWEEN_COVER_CHECKS + 1)
-        )
+        problem = current.problem or find_problem(mouth, self._readable_for % _COVER_CHECK_EVERY == 0)
+        self._readable_for = 0 if problem else self._readable_for + 1
         following = [one.change for one in islice(self._waiting, index + 1, index + 1 + _FRAMES_AFTER_A_JUMP)]
         if current.frozen_for and not current.new_face and is_jump(current.change, following):
             return MouthFrame(mouth, problem, after=Problem.NO_FRAMES, frozen_for=current.frozen_for)

@@ -46,14 +46,13 @@ class TuningLearner(Learner):
         )
         self.calibrations, self.earlier = target.confidence, target.earlier
         self._takes_ngrams = source.language_model is None and source.network.config.output == "ctc"
-        self._known = Counter(target.earlier.header.habits if target.earlier else None)
+        self.habits: Counter[str] = Counter(target.earlier.header.habits if target.earlier else None)
         if text is not None:
             if not self._takes_ngrams:
                 raise TrainingError(
                     f"{text}: this backbone's search takes no n-grams from a text. Drop --text."
                 )
-            self._known += read_user_text(text, source.text_tokenizer)
-        self.habits = self._known
+            self.habits += read_user_text(text, source.text_tokenizer)
 
     def encoder(self, prompt: Prompt) -> Encode:
         network, values = self._target.backbone.network, values_of(prompt)
@@ -138,7 +137,7 @@ class TuningLearner(Learner):
             return None
         backbone = self._target.backbone
         return (
-            commonest(self._known + script_ngrams(script, backbone.grammar, backbone.text_tokenizer)) or None
+            commonest(self.habits + script_ngrams(script, backbone.grammar, backbone.text_tokenizer)) or None
         )
 
     def _new_words(self, script: Sequence[Take]) -> tuple[str, ...]:
