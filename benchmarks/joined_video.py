@@ -59,7 +59,7 @@ def write_video(frames: Iterator[Pixels], path: Path) -> Path:
         stream = container.add_stream("libx264", FPS, {"crf": "18", "preset": "ultrafast"})
         for index, frame in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
     return path

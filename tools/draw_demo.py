@@ -72,7 +72,7 @@ def write_clip(path: Path, shapes: Iterable[MouthShape], rng: np.random.Generato
     phase, blink_at = rng.uniform(0, 6), int(rng.integers(5, 70))
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": "veryslow"})
-        stream.width = stream.height = SIZE
+        stream.codec_context.width = stream.codec_context.height = SIZE
         for index, shape in enumerate(shapes):
             sway = (2 * np.sin(index / 17 + phase), np.sin(index / 11 + 2 * phase))
             picture = draw_face(shape, sway, blink=0 <= index - blink_at < 3)

@@ -230,8 +230,8 @@ def as_a_browser_records(clip, path):
         stream = container.add_stream(
             codec, 25, {"preset": "ultrafast", "cpu-used": "8", "b": "2M", "deadline": "realtime"}
         )
-        stream.thread_count = 1
-        stream.height, stream.width = frames_of(clip)[0].shape[:2]
+        stream.codec_context.thread_count = 1
+        stream.codec_context.height, stream.codec_context.width = frames_of(clip)[0].shape[:2]
         for frame in frames_of(clip):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

@@ -116,3 +116,15 @@ def test_a_thumbnail_in_front_of_the_video_is_passed_over(tmp_path, frames, mark
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
             container.mux(stream.encode())
     assert close(list(read_video(tmp_path / "a.mkv")), frames[:10])
+
+
+def test_metadata_that_is_not_utf_8_does_not_stop_a_video(tmp_path, frames):
+    path = tmp_path / "a.mkv"
+    with av.open(str(path), "w") as container:
+        container.metadata["title"] = "cafe au lait"
+        video = container.add_stream("libx264", 25, {"crf": "14"}, width=288, height=288)
+        for picture in frames[:10]:
+            container.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(video.encode())
+    path.write_bytes(path.read_bytes().replace(b"cafe au lait", "café au lait".encode("latin-1")))
+    assert close(list(read_video(path)), frames[:10])

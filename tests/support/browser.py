@@ -103,7 +103,7 @@ def chromium(folder, frames=None):
 def _write_camera(path, frames):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("rawvideo", 25)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
 

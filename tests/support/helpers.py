@@ -48,7 +48,7 @@ def labelled_folder(folder, rows, source=ENROLL):
 def write_video(path, frames, fps=25, rotation=0, aspect=None, options=None):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", fps, {"crf": "14", "preset": "ultrafast"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         if aspect:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import av
 import numpy as np
@@ -18,6 +18,10 @@ from vsr_runtime.vision.timestamps import resample, rising
 
 # A playlist is a "video" that names other files and URLs. No protocol is allowed, so none is followed.
 _SELF_CONTAINED = {"protocol_whitelist": "none"}
+# Before version 19, PyAV raises on metadata that is not UTF-8 unless it is told not to.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _MISSING_SECONDS_TOLERATED = 0.3
 # A smaller picture decodes in less time than threads take to hand it over.
 _PIXELS_FOR_ONE_THREAD = 640 * 480
@@ -86,7 +90,7 @@ def _check_file(path: Path) -> None:
 
 def _open(file: IO[bytes]) -> InputContainer:
     try:
-        return av.open(file, "r", container_options=_SELF_CONTAINED, metadata_errors="ignore")
+        return av.open(file, "r", container_options=_SELF_CONTAINED, **_ANY_METADATA)
     except (av.FFmpegError, OSError) as error:
         file.seek(4)
         if file.read(4) == b"ftyp":
@@ -103,8 +107,9 @@ def video_stream(container: InputContainer) -> av.VideoStream:
         raise VideoError(f"the file has no video stream, {contents}. Lip reading needs the picture.")
     if not stream.codec_context:
         raise VideoError("the video's codec is unknown. Save it as H.264.")
-    check_resolution(stream.width, stream.height)
-    stream.thread_type = "AUTO" if stream.width * stream.height > _PIXELS_FOR_ONE_THREAD else "NONE"
+    codec = stream.codec_context
+    check_resolution(codec.width, codec.height)
+    codec.thread_type = "AUTO" if codec.width * codec.height > _PIXELS_FOR_ONE_THREAD else "NONE"
     return stream
 
 

@@ -120,7 +120,7 @@ def _of_length(video: Path, seconds: float, folder: Path) -> Path:
         )
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast"})
-        stream.height, stream.width = (side // 2 * 2 for side in first.shape[:2])
+        stream.codec_context.height, stream.codec_context.width = (side // 2 * 2 for side in first.shape[:2])
         for picture in islice(cycle(read_video(video)), count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())

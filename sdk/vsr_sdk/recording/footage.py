@@ -38,7 +38,7 @@ def write_video(path: Path, frames: Sequence[CameraFrame]) -> None:
     height, width = frames[0].picture().shape[:2]
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "16", "preset": "ultrafast"})
-        stream.height, stream.width = height + height % 2, width + width % 2
+        stream.codec_context.height, stream.codec_context.width = height + height % 2, width + width % 2
         stream.codec_context.time_base = _MILLISECOND
         timed = {round((frame.time - frames[0].time) / _MILLISECOND): frame for frame in frames}
         for time, frame in timed.items():

@@ -57,7 +57,7 @@ def encode_video(pictures: Iterable[Pixels], sound: Floats | None) -> bytes:
     first = next(pictures)
     with av.open(buffer, "w", format="mp4") as container:
         video = container.add_stream("libx264", FPS, {"crf": "17", "preset": "veryfast"})
-        video.height, video.width = first.shape[:2]
+        video.codec_context.height, video.codec_context.width = first.shape[:2]
         if sound is not None and len(sound):
             audio = container.add_stream("aac", RATE, layout="mono")
             samples = av.AudioFrame.from_ndarray(
