@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from vsr_runtime.enrolment.user_text import commonest, read_user_text
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.evaluation.folder import evaluate
-from vsr_runtime.formats.prompt_file import Enrolment, Prompt, PromptHeader
+from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
+from vsr_runtime.formats.scores import Enrolment
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.text.labels import read_labels
 from vsr_sdk import Recognizer, extract_lips

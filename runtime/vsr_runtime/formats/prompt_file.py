@@ -21,7 +21,7 @@ from vsr_runtime.formats.calibration import Calibrations, from_version_1
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.headers import BackboneId, Document, Format
 from vsr_runtime.formats.manifest import Slot
-from vsr_runtime.formats.scores import Score
+from vsr_runtime.formats.scores import Enrolment
 from vsr_runtime.formats.takes import OTHER, StoredTakes, TakeIndex, TemplateIndex, Templates
 from vsr_runtime.limits import MAX_HEADER_BYTES, MAX_PROMPT_BYTES
 
@@ -44,16 +44,6 @@ _CORRUPTION = (
         TokenError,
     ),  # from an array's own header
 )
-
-
-@dataclass(frozen=True)
-class Enrolment:
-    clips: int
-    seconds: float
-    held_out: int
-    """How many of the clips the scores come from. They were scored before they joined the training."""
-    before: Score
-    after: Score
 
 
 @dataclass(frozen=True)

@@ -33,3 +33,13 @@ class Score:
     cer: ErrorRate
     errors_by_position: tuple[int, ...]
     """Word errors at the first word of the true sentences, at the second, and so on."""
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    clips: int
+    seconds: float
+    held_out: int
+    """How many of the clips the scores come from. They were scored before they joined the training."""
+    before: Score
+    after: Score

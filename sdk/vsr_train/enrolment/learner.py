@@ -10,7 +10,8 @@ from vsr_runtime.enrolment.learner import Learner, Tuned
 from vsr_runtime.enrolment.recordings import Recording, listed, require_enough
 from vsr_runtime.enrolment.user_text import commonest, read_user_text, with_ngrams
 from vsr_runtime.errors import EnrolmentError, LabelError, TrainingError
-from vsr_runtime.formats.prompt_file import Enrolment, Prompt, PromptHeader
+from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
+from vsr_runtime.formats.scores import Enrolment
 from vsr_runtime.inference.encoding import Encode
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.labels import LeftOut
