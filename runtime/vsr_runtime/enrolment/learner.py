@@ -48,10 +48,6 @@ class Learner(ABC):
         assert self.obstacle is not None
         raise self.obstacle
 
-    def tune_for_phrases(self, takes: Sequence[Recording], on_progress: OnProgress) -> Tuned | None:
-        """None unless held-out takes show a gain."""
-        return None
-
 
 class DeviceLearner(Learner):
     def __init__(

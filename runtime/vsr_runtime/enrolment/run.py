@@ -61,7 +61,7 @@ def enroll(
         if earlier
         else Prompt(PromptHeader(learner.backbone), {})
     )
-    used, learned = list(tuned.used if tuned and script.sentences else ()), None
+    used, learned = list(tuned.used if tuned else ()), None
     if phrases:
         options, videos = (
             FrameOptions(cropped=job.cropped),
@@ -75,7 +75,7 @@ def enroll(
             "cropping other speech",
         )
         learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out, on_progress)
-        keeps_grammar = (tuned and script.sentences) or (
+        keeps_grammar = tuned or (
             earlier and (earlier.header.grammar or (earlier.tensors and not earlier.header.phrases))
         )
         prompt, used = learned.book.prompt(learner.rules if keeps_grammar else None), [*used, *learned.used]
@@ -83,14 +83,14 @@ def enroll(
         notes.append(
             "Tuning replaced the earlier takes with these clips. Give any corrections and other speech again."
         )
-    if learner.habits and not (tuned and script.sentences):
+    if learner.habits and not tuned:
         prompt = with_ngrams(prompt, commonest(learner.habits))
     if prompt.header.takes is not None and not prompt.header.takes.has_contrast:
         raise EnrolmentError(NO_CONTRAST)
     prompt.save(out, force)
 
     # The scores are the sentences', where there are any.
-    scores = (prompt.header.enrolment if tuned and script.sentences else None) or learned
+    scores = (prompt.header.enrolment if tuned else None) or learned
     assert scores is not None
     said = {word for one in used for word in one.label.words}
     return EnrolmentReport(
@@ -150,7 +150,7 @@ def _tuned(
     on_progress: OnProgress,
 ) -> Tuned | None:
     if not script.sentences:
-        return None if learner.earlier else learner.tune_for_phrases(phrases, on_progress)
+        return None
     try:
         return learner.tune(sentences, left_out, on_progress)
     except VsrError as error:

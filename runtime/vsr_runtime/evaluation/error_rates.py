@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from vsr_runtime.formats.scores import ErrorRate, Score
+from vsr_runtime.formats.scores import Comparison, ErrorRate, Score
 
 Words = Sequence[str]
-_RESAMPLES = 2000
+_BOOTSTRAPS, _SIGN_FLIPS = 2000, 10_000
 _Z = 1.96
 
 
@@ -28,12 +28,30 @@ def score(truths: Sequence[Words], hypotheses: Sequence[Words]) -> Score:
     )
 
 
+def compare(truths: Sequence[Words], before: Sequence[Words], after: Sequence[Words]) -> Comparison:
+    """A matched-pairs sign-flip test, which keeps its level on few clips, where a bootstrap does not.
+
+    Inverting it gives the interval as quantiles of the difference over random subsets of the clips.
+    """
+    counts = [
+        (Levenshtein.distance(truth, new) - Levenshtein.distance(truth, old), len(truth))
+        for truth, old, new in zip(truths, before, after, strict=True)
+    ]
+    kinds, repeats = np.unique(counts, axis=0, return_counts=True)
+    errors, words = (np.random.default_rng(0).binomial(repeats, 0.5, (_SIGN_FLIPS, len(kinds))) @ kinds).T
+    difference = float(np.divide(*np.sum(counts, axis=0)))
+    # Half an error is the continuity correction. The empty subset bounds nothing.
+    with np.errstate(divide="ignore"):
+        low = np.quantile((errors - 0.5) / words, 0.025, method="lower")
+        high = np.quantile((errors + 0.5) / words, 0.975, method="higher")
+    reach = max(1.0, float(np.abs(kinds[:, 0] / kinds[:, 1]).max()))
+    return Comparison(len(counts), difference, max(float(low), -reach), min(float(high), reach))
+
+
 def _error_rate(pairs: Sequence[tuple[Sequence[str], Sequence[str]]]) -> ErrorRate:
     counts = np.array([(Levenshtein.distance(truth, hypothesis), len(truth)) for truth, hypothesis in pairs])
-    rng = np.random.default_rng(0)
-    sums = np.array(
-        [counts[rng.integers(len(counts), size=len(counts))].sum(axis=0) for _ in range(_RESAMPLES)]
-    )
+    kinds, repeats = np.unique(counts, axis=0, return_counts=True)
+    sums = np.random.default_rng(0).multinomial(len(counts), repeats / len(counts), _BOOTSTRAPS) @ kinds
     low, high = np.quantile(sums[:, 0] / sums[:, 1], [0.025, 0.975])
     errors, total = counts.sum(axis=0).tolist()
     floor, ceiling = _wilson(min(errors, total), total)

@@ -1,6 +1,7 @@
 """Error rates, as prompts and reports hold them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,29 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The paired difference in word errors between two readings of the same clips. `str()` gives one line."""
+
+    clips: int
+    difference: float
+    """The second WER less the first, so that a gain is negative."""
+    low: float
+    high: float
+    """`low` to `high` is a 95% interval, from a sign-flip permutation test over clips."""
+
+    @property
+    def verdict(self) -> Literal["helped", "no evidence", "hurt"]:
+        """Whether the interval lies below zero or above it. That takes at least six clips that differ."""
+        return "helped" if self.high < 0 else "hurt" if self.low > 0 else "no evidence"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.verdict}: WER {100 * self.difference:+.1f} points "
+            f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}, paired over {self.clips} clips)"
+        )
+
+
+@dataclass(frozen=True)
 class Enrolment:
     clips: int
     seconds: float
@@ -43,3 +67,4 @@ class Enrolment:
     """How many of the clips the scores come from. They were scored before they joined the training."""
     before: Score
     after: Score
+    comparison: Comparison | None = None
