@@ -1,7 +1,10 @@
 """Writes an engine: the checked graphs, their manifest, the tokenizers and the backbone's model card."""
 
+import gc
 import os
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +13,7 @@ from vsr_calibration.clips import CalibrationClip, read_clips, samples_for, scor
 from vsr_calibration.precision import Conversion, convert
 from vsr_export.graph import write_graphs
 from vsr_export.halves import write_halves
+from vsr_export.kept_calibration import kept_calibration
 from vsr_export.parity import check_parity
 from vsr_runtime.errors import ExportError
 from vsr_runtime.formats.atomic import check_folder_target, folder_draft, write_file
@@ -27,7 +31,6 @@ from vsr_runtime.formats.manifest import (
     WEIGHTS_SUFFIX,
     Manifest,
     Precision,
-    built_in_confidence,
     cpu_form,
 )
 from vsr_runtime.formats.prompt_file import load_prompt
@@ -78,11 +81,19 @@ def export_engine(
     source = load_backbone(job.backbone)
     recipe = engine_recipe(source.network, job.method)
     manifest = _manifest(source, recipe, out)
+    confidence, note = kept_calibration(out, manifest)
+    manifest = replace(manifest, confidence=confidence)
+    if note:
+        on_progress(Progress("checking", 0, 1, note))
     clips: list[CalibrationClip] = (
         read_clips(job.calibrate, manifest.crop, on_progress) if job.calibrate else []
     )
     samples = samples_for(manifest, clips, list(map(load_prompt, job.prompts)))
-    with folder_draft(out, _ENGINE_FILES, force) as draft, TemporaryDirectory(dir=draft) as scratch:
+    with (
+        folder_draft(out, _ENGINE_FILES, force) as draft,
+        TemporaryDirectory(dir=draft) as scratch,
+        _releasing_weights(),
+    ):
         full = draft if job.precision == "fp32" else Path(scratch)
         on_progress(Progress("exporting", 0, 2))
         write_graphs(source.network, recipe, full)
@@ -100,11 +111,37 @@ def export_engine(
     return replace(report, manifest=manifest)
 
 
+@contextmanager
+def _releasing_weights() -> Iterator[None]:
+    """Windows cannot delete or rename a folder while a file in it is memory-mapped.
+
+    Graphs and sessions map their weights, and outlive their use in reference cycles and tracebacks.
+    """
+    try:
+        yield
+    except BaseException as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            traceback.clear_frames(cause.__traceback__)
+            cause = cause.__context__
+        raise
+    finally:
+        gc.collect()
+
+
+def _path_from(engine: Path, backbone: Path) -> str:
+    """Relative, so that the two can move together. Across Windows drives there is only the absolute path."""
+    try:
+        return Path(os.path.relpath(backbone.resolve(), engine.resolve())).as_posix()
+    except ValueError:
+        return backbone.resolve().as_posix()
+
+
 def _manifest(source: Backbone, recipe: Recipe, out: Path) -> Manifest:
-    way_back = Path(os.path.relpath(source.folder.resolve(), out.resolve())).as_posix()
+    built_in = source.folder.parent == BUILT_IN_BACKBONES
     return Manifest(
         backbone=source.config.backbone,
-        backbone_folder=None if source.folder.parent == BUILT_IN_BACKBONES else way_back,
+        backbone_folder=None if built_in else _path_from(out, source.folder),
         crop=source.config.network.crop,
         output=source.config.network.output,
         tokens=source.config.tokens,
@@ -116,7 +153,6 @@ def _manifest(source: Backbone, recipe: Recipe, out: Path) -> Manifest:
         decoder=source.network.decoder_spec,
         frame_outputs=source.network.frame_outputs,
         words=source.config.words,
-        confidence=built_in_confidence(source.config.backbone),
     )
 
 
