@@ -1,15 +1,56 @@
 """Where training runs, and in what precision."""
 
 import os
-from contextlib import AbstractContextManager
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 
+from vsr_runtime.errors import TrainingError
+
 _MAX_LOADERS = 12
 _BYTES_IN_FLIGHT = 4 << 30
+_CUDA_OUT_OF_MEMORY = re.compile("CUDA error: out of memory|_ALLOC(ATION)?_FAILED")
 Module = TypeVar("Module", bound=torch.nn.Module)
+
+
+@cache
+def has_usable_gpu() -> bool:
+    """PyTorch also lists GPUs that its wheel has no kernels for, such as a V100 under CUDA 13. So run one."""
+    if not torch.cuda.is_available():
+        return False
+    try:
+        with explaining_out_of_memory("starting PyTorch"):
+            torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        warnings.warn(
+            f"PyTorch {torch.__version__} cannot run on this GPU ({cause}), so the CPU is used. "
+            "To use the GPU, install a build of PyTorch that supports it.",
+            stacklevel=1,
+        )
+        return False
+    return True
+
+
+@contextmanager
+def explaining_out_of_memory(task: str, remedy: str = "Close other programs that use it") -> Iterator[None]:
+    """Turns a full GPU into a `TrainingError`. It also serves as a decorator."""
+    try:
+        yield
+    except RuntimeError as error:
+        # Only PyTorch's own allocator raises OutOfMemoryError. The driver, cuBLAS and cuDNN do not.
+        if not (isinstance(error, torch.OutOfMemoryError) or _CUDA_OUT_OF_MEMORY.search(str(error))):
+            raise
+        raise TrainingError(
+            f"the GPU ran out of memory during {task}. {remedy}, "
+            "or set CUDA_VISIBLE_DEVICES=-1 to use the CPU."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -19,7 +60,7 @@ class Hardware:
 
     @classmethod
     def best(cls) -> "Hardware":
-        if torch.cuda.is_available():
+        if has_usable_gpu():
             native_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
             return cls(torch.device("cuda"), torch.bfloat16 if native_bfloat16 else torch.float16)
         # Emulated bfloat16 is far slower than float32, so ask for the instructions themselves.

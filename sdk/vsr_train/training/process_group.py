@@ -10,6 +10,7 @@ import torch
 from torch import distributed
 
 from vsr_runtime.errors import TrainingError
+from vsr_train.hardware import has_usable_gpu
 
 # The others wait this long while one process crops or validates.
 _PATIENCE = timedelta(hours=24)
@@ -46,7 +47,8 @@ def joined_process_group() -> Iterator[ProcessGroup]:
                 f"each process needs a GPU, and there are {torch.cuda.device_count()}. Start fewer."
             )
         gpu = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(gpu)
+        torch.cuda.set_device(gpu)  # first, so that each process probes its own
+        gpu = gpu if has_usable_gpu() else None
     distributed.init_process_group("nccl" if gpu else "gloo", timeout=_PATIENCE, device_id=gpu)
     try:
         yield ProcessGroup(distributed.get_rank(), distributed.get_world_size())

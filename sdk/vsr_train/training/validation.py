@@ -31,7 +31,11 @@ def base_reading(network: LipReader) -> Reading:
 
 
 def adapted_reading(network: LipReader, adaptation: Adaptation, values: Values) -> Reading:
-    return _reading(network, lambda views, lengths: adaptation.run(network, values, views, lengths))
+    def run(views: Tensor, lengths: Tensor) -> Result:
+        placed = {name: value.to(views.device) for name, value in values.items()}
+        return adaptation.run(network, placed, views, lengths)
+
+    return _reading(network, run)
 
 
 def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Reading:
