@@ -1,18 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from ctc_reference import LETTERS
-from helpers import ENROLL, GRID_GRAMMAR, labelled_folder, rows_of, without_the_held_out_check
+from helpers import ENROLL, labelled_folder, rows_of, without_the_held_out_check
 from training_fixtures import enrol
 from vsr_runtime.enrolment import user_text
 from vsr_runtime.enrolment.user_text import MAX_TEXT_BYTES, read_user_text
 from vsr_runtime.formats.prompt_file import load_prompt
-from vsr_runtime.text.grammar import Grammar
 from vsr_sdk import LabelError, LipClip, Recognizer
 from vsr_train.enrolment.tuning import TuningSettings
-from vsr_train.enrolment.wording import script_ngrams
 
 
 def test_a_text_counts_the_same_however_it_was_saved(tmp_path):
@@ -23,19 +19,6 @@ def test_a_text_counts_the_same_however_it_was_saved(tmp_path):
         (tmp_path / "bad.txt").write_text(content, encoding="utf-8")
         with pytest.raises(LabelError, match=message):
             read_user_text(tmp_path / "bad.txt", LETTERS)
-
-
-def test_only_a_script_that_repeats_its_sentences_gives_ngrams(enroll_takes):
-    grammar, rng = Grammar(GRID_GRAMMAR), np.random.default_rng(0)
-
-    def ngrams(sentences):
-        return script_ngrams([replace(enroll_takes[0], words=words) for words in sentences], grammar, LETTERS)
-
-    varied = [grammar.sample(rng) for _ in range(30)]
-    assert not ngrams(varied)
-    assert sum(bool(ngrams([grammar.sample(rng) for _ in range(10)])) for _ in range(100)) <= 3
-    assert not ngrams([("bin", "blue", *words[2:]) for words in varied])
-    assert ngrams(varied[:6] * 5) and ngrams(varied[:5] * 6)
 
 
 @without_the_held_out_check()

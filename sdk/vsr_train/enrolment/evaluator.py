@@ -1,6 +1,6 @@
 """How well a network explains labelled takes, when they are read as `read` reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,11 +43,9 @@ class Metrics:
 
 
 class Evaluator:
-    def __init__(
-        self, backbone: Backbone, verifier: Verifier, ngrams: Mapping[str, int] | None = None
-    ) -> None:
+    def __init__(self, backbone: Backbone, verifier: Verifier) -> None:
         self._backbone, self._verifier, self._spec = backbone, verifier, backbone.config.network.crop
-        self._graph = DecodingGraph.of(backbone.vocabulary, backbone.grammar).with_lm(ngrams)
+        self._graph = DecodingGraph.of(backbone.vocabulary, backbone.grammar)
 
     def likelihoods(self, seen: TorchEncoding, texts: Sequence[Sequence[str]]) -> Floats:
         """The head's log-probability of each text, for one clip."""

@@ -1,6 +1,6 @@
 """Tunes a prompt on most of the clips, and lets the rest decide whether it helps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -41,7 +41,6 @@ def tune_and_check(
     verifier: Verifier,
     rivals: Sequence[Reading],
     on_step: Callable[[int], None],
-    ngrams_of: Callable[[Sequence[Take]], Mapping[str, int] | None] = lambda takes: None,
 ) -> Outcome:
     """The result must be no worse than any of `rivals`, and better than the last of them.
 
@@ -51,9 +50,11 @@ def tune_and_check(
     held = hold_out(takes, tuner.seed)
     rest = [take for take in takes if take not in held]
     tuner.tune(rest, _SHARE_OF_STEPS_BEFORE_SCORING, on_step)
-    # The rivals lack the new prompt's n-grams.
-    plain, own = Evaluator(tuner.backbone, verifier), Evaluator(tuner.backbone, verifier, ngrams_of(rest))
-    bars, measured = [plain.metrics(rival, held) for rival in rivals], cache(partial(own.metrics, takes=held))
+    plain = Evaluator(tuner.backbone, verifier)
+    bars, measured = (
+        [plain.metrics(rival, held) for rival in rivals],
+        cache(partial(plain.metrics, takes=held)),
+    )
     labels = list(dict.fromkeys(take.words for take in rest))[:_MOST_LABELS]
 
     def helps(read: Reading) -> bool:

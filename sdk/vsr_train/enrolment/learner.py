@@ -20,11 +20,10 @@ from vsr_train.data.takes import Take, seconds_of
 from vsr_train.enrolment.heartbeat import at_every_pass
 from vsr_train.enrolment.held_out_check import Outcome, tune_and_check
 from vsr_train.enrolment.mismatch import find_mismatches
-from vsr_train.enrolment.phrase_tuning import tune_on_phrases
 from vsr_train.enrolment.target import Target, values_of
 from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
 from vsr_train.enrolment.user_confidence import refit
-from vsr_train.enrolment.wording import script_ngrams
+from vsr_train.hardware import explaining_out_of_memory
 from vsr_train.methods.adaptation import Values
 from vsr_train.training.validation import Reading, adapted_reading, base_reading
 
@@ -46,10 +45,9 @@ class TuningLearner(Learner):
             source.config.grammar,
         )
         self.calibrations, self.earlier = target.confidence, target.earlier
-        self._takes_ngrams = source.language_model is None and source.network.config.output == "ctc"
         self.habits: Counter[str] = Counter(target.earlier.header.habits if target.earlier else None)
         if text is not None:
-            if not self._takes_ngrams:
+            if source.language_model is not None or source.network.config.output != "ctc":
                 raise TrainingError(
                     f"{text}: this backbone's search takes no n-grams from a text. Drop --text."
                 )
@@ -57,11 +55,15 @@ class TuningLearner(Learner):
 
     def encoder(self, prompt: Prompt) -> Encode:
         network, values = self._target.backbone.network, values_of(prompt)
-        return adapted_reading(network, self._target.recipe, values) if values else base_reading(network)
+        read = adapted_reading(network, self._target.recipe, values) if values else base_reading(network)
+        return explaining_out_of_memory("enrolment")(read)
 
     def tune(self, sentences: Sequence[Recording], left_out: list[LeftOut], on_progress: OnProgress) -> Tuned:
         start = Progress("checking labels", 0, len(sentences))
-        with at_every_pass(self._target.backbone.network, on_progress, start) as on_progress:
+        with (
+            explaining_out_of_memory("enrolment"),
+            at_every_pass(self._target.backbone.network, on_progress, start) as on_progress,
+        ):
             return self._tune(sentences, left_out, on_progress)
 
     def _tune(
@@ -75,9 +77,7 @@ class TuningLearner(Learner):
         takes = self._checked(sentences, rivals[-1], left_out, on_progress)
         require_enough(len(takes), left_out)
         script, verifier = list(takes.values()), Verifier(self.calibrations)
-        outcome = tune_and_check(
-            tuner, script, verifier, rivals, _reporter(tuner, on_progress), self._ngrams_of
-        )
+        outcome = tune_and_check(tuner, script, verifier, rivals, _reporter(tuner, on_progress))
         if outcome.values is None:
             raise self._no_help(outcome, script)
         enrolment = Enrolment(
@@ -93,18 +93,10 @@ class TuningLearner(Learner):
             prompt.header, enrolment=enrolment, confidence=confidence or None, words=self._new_words(script)
         )
         return Tuned(
-            with_ngrams(replace(prompt, header=header), self._ngrams_of(script)),
+            with_ngrams(replace(prompt, header=header), commonest(self.habits)),
             list(takes),
             outcome.strength,
         )
-
-    def tune_for_phrases(self, takes: Sequence[Recording], on_progress: OnProgress) -> Tuned | None:
-        settings = replace(self._settings, steps=self._settings.phrase_steps, language_steps=0)
-        tuner = Tuner(self._target.backbone, self._target.recipe, settings, self._seed)
-        start = Progress("checking phrases", 0, len(takes))
-        with at_every_pass(self._target.backbone.network, on_progress, start) as on_progress:
-            gains = tune_on_phrases(tuner, takes, Verifier(self.calibrations), _reporter(tuner, on_progress))
-        return Tuned(self._prompt(tuner.values()), takes) if gains else None
 
     def _prompt(self, values: Values) -> Prompt:
         tensors = {name: value.cpu().numpy() for name, value in values.items()}
@@ -132,14 +124,6 @@ class TuningLearner(Learner):
         left_out += problems + mismatches
         names = {problem.file for problem in mismatches}
         return {recording: take for recording, take in takes.items() if take.name not in names}
-
-    def _ngrams_of(self, script: Sequence[Take]) -> dict[str, int] | None:
-        if not self._takes_ngrams:
-            return None
-        backbone = self._target.backbone
-        return (
-            commonest(self.habits + script_ngrams(script, backbone.grammar, backbone.text_tokenizer)) or None
-        )
 
     def _new_words(self, script: Sequence[Take]) -> tuple[str, ...]:
         known, earlier = self._target.backbone.config.words, self.earlier.header.words if self.earlier else ()

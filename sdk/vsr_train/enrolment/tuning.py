@@ -40,7 +40,6 @@ class TuningSettings:
         default_factory=lambda: AugmentationConfig(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8)
     )
     language_steps: int = 70
-    phrase_steps: int = 60
     frames_at_once: int = 800
     """A batch of long clips goes through the network in parts, which bounds the memory."""
 
@@ -119,14 +118,6 @@ class Tuner:
                 drawn = replace(drawn, size=round(drawn.size / (1 - _DISFLUENT)), disfluent=_DISFLUENT)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
             self._run(stage, self._batches(timed, drawn, classes), loss, share, on_step)
-
-    def tune_with(
-        self, takes: Sequence[Take], loss: Loss, share: float, on_step: Callable[[int], None]
-    ) -> None:
-        """On whole takes, by another loss than the words'."""
-        for stage in self._stages:
-            drawn = replace(stage.augmentation, size=2 * stage.augmentation.size, silent=0)
-            self._run(stage, self._batches(takes, drawn, None), loss, share, on_step)
 
     def _batches(
         self, takes: Sequence[Take], drawn: AugmentationConfig, classes: WordClasses | None
