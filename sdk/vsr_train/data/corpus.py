@@ -16,11 +16,12 @@ from vsr_runtime.text.labels import (
     labelled,
     read_labels,
 )
+from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_train.data.splits import Listing, Splits, split_corpus
 from vsr_train.data.word_times import add_word_times
 
-SPLITS_FILE, WORD_TIMES_FILE = "splits.csv", "word_times.csv"
-"""A corpus's own, which hold unless others are named."""
+WORD_TIMES_FILE = "word_times.csv"
+"""A corpus's own, which holds unless another is named."""
 _GRID_SPEAKER = re.compile(r"(s\d+)(?:[._-].*)?", re.IGNORECASE)
 _LRW_PARTS = {"train": "train", "val": "validation", "test": "test"}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vsr_runtime.errors import LabelError
 from vsr_runtime.limits import MIN_TAKES
-from vsr_train.data.splits import split_rows
+from vsr_runtime.text.splits import split_rows
 from vsr_train.preparation.tables import Entry, id_of, write_table
 
 PARTS = ("enroll", "validation", "test")

@@ -14,7 +14,7 @@ from vsr_runtime.formats.atomic import check_folder_target, write_file
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut
-from vsr_train.data.corpus import SPLITS_FILE
+from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_train.data.transcribe.heard_file import source_of
 from vsr_train.data.transcribe.sound import has_sound
 from vsr_train.data.transcribe.whisper import Whisper
