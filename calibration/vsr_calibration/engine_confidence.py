@@ -20,6 +20,7 @@ from vsr_runtime.phrases.decoding_graph import Vocabulary
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, read_labels, videos_in
+from vsr_runtime.text.splits import SPLITS_FILE, held_out
 from vsr_runtime.user import User
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
@@ -67,7 +68,7 @@ def calibrate_engine(
 
     clips = [
         (lips, label.words)
-        for label, lips in cropped([one for folder in folders for one in read_labels(folder)[0]])
+        for label, lips in cropped([one for folder in folders for one in _unseen(folder, on_progress)])
     ]
     if len(clips) < FEWEST_CLIPS:
         raise LabelError(
@@ -77,7 +78,7 @@ def calibrate_engine(
     examples = list(text_examples(user, clips, talk, on_progress))
     for person, folder in enumerate(own_phrases):
         user.require_features()
-        takes = [(" ".join(label.words), lips) for label, lips in cropped(read_labels(folder)[0])]
+        takes = [(" ".join(label.words), lips) for label, lips in cropped(_unseen(folder, on_progress))]
         examples += phrase_examples(takes, user.encode, person * MOST_CLIPS)
     usable = {
         mode: own
@@ -90,6 +91,16 @@ def calibrate_engine(
     kept = {OWN_PHRASES: earlier[OWN_PHRASES]} if OWN_PHRASES in earlier else {}
     store_calibrations(user.engine.folder, kept | {mode: one.calibration for mode, one in fitted.items()})
     return fitted
+
+
+def _unseen(folder: Path, on_progress: OnProgress) -> list[LabelledClip]:
+    """A backbone is overconfident on its training clips, so they cannot calibrate it."""
+    clips = read_labels(folder)[0]
+    unseen = held_out(folder, clips)
+    if skipped := len(clips) - len(unseen):
+        note = f"{folder / SPLITS_FILE} marks {skipped} of {len(clips)} clips as training. They are skipped."
+        on_progress(Progress("cropping", 0, len(unseen), note))
+    return unseen
 
 
 def store_calibrations(engine: Path, calibrations: Calibrations) -> None:

@@ -160,6 +160,16 @@ def test_an_engine_says_that_it_is_not_calibrated_until_it_is(tmp_path, lips, mo
     assert after.calibrated and after.text == before.text and after.confidence != before.confidence
 
 
+def test_calibrate_skips_the_clips_that_the_backbone_trained_on(tmp_path, monkeypatch):
+    engine = shutil.copytree(find_engine(None), tmp_path / "engine")
+    rows = rows_of(ENROLL)[:4]
+    clips = labelled_folder(tmp_path / "clips", rows)
+    (clips / "splits.csv").write_text(f"file_name,split\n{rows[0][0]},train\n{rows[1][0]},test\n")
+    monkeypatch.setattr(engine_confidence, "FEWEST_CLIPS", 4)
+    said = cli("calibrate", engine, "--video", clips, status=1).stderr
+    assert "marks 3 of 4 clips as training" in said and "has 1." in said
+
+
 def test_eval_counts_a_rejection_as_deletions(tmp_path):
     clips = labelled_folder(tmp_path / "clips", [(CLIP.name, SAID)], CLIP.parent)
     (tmp_path / "phrases.txt").write_text("set white")
