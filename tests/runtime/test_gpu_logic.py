@@ -15,9 +15,8 @@ from fake_gpu import FakeCuda, Status, install_fake_cuda_provider, install_fake_
 from helpers import FIXTURES, cli
 from vsr_runtime.formats.manifest import read_manifest
 from vsr_runtime.formats.prompt_file import fill_slots
-from vsr_runtime.inference.backends import buckets, choice, onnx_cuda, plan_builder, probe
+from vsr_runtime.inference.backends import buckets, choice, cpu, onnx_cuda, plan_builder, probe
 from vsr_runtime.inference.backends.buckets import FRAMES, bucket_for
-from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.inference.kv_cache import KvCache
 from vsr_runtime.limits import MAX_FRAMES
@@ -79,6 +78,12 @@ def test_threads_that_share_the_gpu_never_mix_users_up(trt, engine):
     alone = [reader.log_probs(clip) for reader, clip in jobs]
     with ThreadPoolExecutor(4) as pool:
         assert all(map(np.array_equal, pool.map(lambda job: job[0].log_probs(job[1]), jobs), alone))
+
+
+def test_changing_user_on_the_cpu_starts_no_session(engine, monkeypatch):
+    base, clip = Recognizer(engine, backend="cpu"), clip_of(12)
+    monkeypatch.setattr(cpu, "open_session", lambda *_: pytest.fail("a session was started"))
+    assert not np.allclose(base.with_prompt(PROMPT).log_probs(clip), base.log_probs(clip))
 
 
 def test_all_memory_is_given_back(trt, engine):
@@ -157,8 +162,7 @@ def test_a_cuda_session_that_fell_back_to_the_cpu_is_an_error(monkeypatch, engin
         Recognizer(engine, backend="cuda")
 
 
-def test_tensorrt_is_not_allowed_tf32(trt, engine, monkeypatch):
-    monkeypatch.setattr(choice, "MergingSession", CpuSession)  # the kernels that the simulation runs
+def test_tensorrt_is_not_allowed_tf32(trt, engine):
     clip = clip_of(32)
     ours, theirs = (Recognizer(engine, backend=name).log_probs(clip) for name in ("tensorrt", "cpu"))
     assert np.array_equal(ours, theirs)

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
-from vsr_runtime.formats.manifest import Manifest, cpu_form, is_large
+from vsr_runtime.formats.manifest import Manifest, cpu_form
 from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.halves import HalvedSession
-from vsr_runtime.inference.backends.merged_prompts import MergingSession
 from vsr_runtime.inference.backends.session import Session
 from vsr_runtime.inference.graphs import Graphs
 
@@ -66,8 +65,6 @@ def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
 def _cpu_encoder(folder: Path, manifest: Manifest, name: str) -> Session:
     if manifest.front_end_reach is not None:
         return HalvedSession(folder, manifest.front_end_reach)
-    if manifest.slots and manifest.precision == "fp32" and not is_large(folder, manifest):
-        return MergingSession(folder / name)
     return CpuSession(folder / name)
 
 

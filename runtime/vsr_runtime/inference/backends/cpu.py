@@ -21,7 +21,7 @@ def shapes_of(session: Any) -> Shapes:
 class CpuSession:
     wants_buckets = False
 
-    def __init__(self, graph: Path | bytes) -> None:
+    def __init__(self, graph: Path) -> None:
         self._session = open_session(graph)
         self.input_shapes = shapes_of(self._session)
 

@@ -14,7 +14,7 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import Manifest
-from vsr_runtime.inference.backends import driver, gather_graph, probe
+from vsr_runtime.inference.backends import driver, probe
 from vsr_runtime.inference.backends.buckets import padded
 from vsr_runtime.inference.backends.cpu import shapes_of
 from vsr_runtime.inference.backends.session import KEPT_ON_DEVICE
@@ -22,6 +22,8 @@ from vsr_runtime.inference.graphs import Graphs
 from vsr_runtime.onnx_session import load_onnxruntime, open_session
 
 CUDA, DEVICE = "CUDAExecutionProvider", "cuda"
+GATHER_GRAPH = Path(__file__).with_name("gather.onnx")
+"""gathered = concatenate([first, second], axis=2).take(chosen, axis=2), from tools/write_gather_graph.py."""
 # By default, cuDNN times every algorithm at each new length, and float32 products keep only TF32's ten bits.
 _OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 _SEE_DOCTOR = "Run `vsr-sdk doctor`."
@@ -44,7 +46,7 @@ def open_on_cuda(folder: Path, manifest: Manifest) -> Graphs:
     return graphs
 
 
-def _open(graph: Path | bytes) -> Any:
+def _open(graph: Path) -> Any:
     with _failing_as("ONNX Runtime cannot start CUDA"):
         session = open_session(graph, (CUDA, _OPTIONS))
     # Where CUDA cannot start, ONNX Runtime hands back a CPU session without an error.
@@ -94,15 +96,15 @@ class BoundSession:
         indices = padded(chosen.astype(np.int64), 0, size)
         with self._lock, _failing_as("the GPU failed"):
             binding = self._gatherer.io_binding()
-            values = (first.value, second.value, self._uploaded("chosen", indices))
-            for name, value in zip(gather_graph.INPUTS, values, strict=True):
-                binding.bind_ortvalue_input(name, value)
-            binding.bind_output(gather_graph.OUTPUT, DEVICE)
+            binding.bind_ortvalue_input("first", first.value)
+            binding.bind_ortvalue_input("second", second.value)
+            binding.bind_ortvalue_input("chosen", self._uploaded("chosen", indices))
+            binding.bind_output("gathered", DEVICE)
             return _Handle(_results(self._gatherer, binding)[0], binding, self._gatherer)
 
     @cached_property
     def _gatherer(self) -> Any:
-        return _open(gather_graph.gather_graph())
+        return _open(GATHER_GRAPH)
 
     def _uploaded(self, name: str, array: np.ndarray) -> Any:
         """Copies nothing if this is the array that was copied last."""
