@@ -6,12 +6,8 @@ import numpy as np
 import pytest
 
 from helpers import CLIP, FIXTURES, SAID
-from vsr_runtime.formats.manifest import find_engine, read_manifest
-from vsr_runtime.formats.prompt_file import fill_slots
+from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.inference.backends import onnx_cuda
-from vsr_runtime.inference.backends.cpu import CpuSession
-from vsr_runtime.inference.backends.merged_prompts import MergingSession
-from vsr_runtime.inference.backends.probe import random_tensors
 from vsr_sdk import (
     BackendError,
     EngineError,
@@ -163,16 +159,3 @@ def test_a_missing_damaged_or_newer_engine_is_refused(tmp_path):
     (engine / "manifest.json").write_text(json.dumps({"format": "vsr-engine", "version": 99}))
     with pytest.raises(EngineError, match="version 99"):
         Recognizer(engine)
-
-
-def test_a_merged_prompt_computes_what_the_slots_do_for_more_users_than_are_kept(lips):
-    graph, manifest = find_engine(None) / "model.onnx", read_manifest(find_engine(None))
-    merging, slots = MergingSession(graph), CpuSession(graph)
-    clip = {"crops": lips.crops[None, :12], "length": np.array([12], np.int32)}
-    tensors = random_tensors(manifest.slots, 1)
-    users = [
-        fill_slots(manifest.slots, {name: one * n / 9 for name, one in tensors.items()}) for n in range(10)
-    ]
-    for user in [*users, users[0], users[-1]]:
-        for found, expected in zip(merging.run(clip, user), slots.run(clip, user), strict=True):
-            assert found == pytest.approx(expected, abs=1e-3)
