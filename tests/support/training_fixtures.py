@@ -17,7 +17,7 @@ from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_train.data import footage
 from vsr_train.data.footage import read_footage
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.learner import TuningLearner
 from vsr_train.enrolment.target import find_target
 
@@ -42,7 +42,7 @@ _read_once = _once(read_footage)
 @cache
 def _takes_of(folder):
     return [
-        Take(name, _read_once(folder / name, CropSpec()), spoken_words(text), text=text)
+        TrainingClip(name, _read_once(folder / name, CropSpec()), spoken_words(text), text=text)
         for name, text in rows_of(folder)
     ]
 

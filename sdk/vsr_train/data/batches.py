@@ -22,7 +22,7 @@ from vsr_train.data.augment.shape import reshape
 from vsr_train.data.augment.timing import pace, retime, silent
 from vsr_train.data.disfluency import disfluent
 from vsr_train.data.splicing import Segment, Splicer, WordClasses, join, with_silence, word_segments
-from vsr_train.data.takes import BABBLE, Take
+from vsr_train.data.training_clip import BABBLE, TrainingClip
 from vsr_train.networks.config import NetworkConfig
 
 # Few distinct lengths let the convolution kernels be reused.
@@ -104,7 +104,7 @@ class Batches(Dataset[Batch]):
 
     def __init__(
         self,
-        takes: Sequence[Take],
+        takes: Sequence[TrainingClip],
         network: NetworkConfig,
         tokenizer: Tokenizer,
         augmentation: AugmentationConfig,
@@ -115,7 +115,7 @@ class Batches(Dataset[Batch]):
         """`part` picks this process's clips from each batch."""
         self._takes, self._view, self._tokenizer = takes, network.view, tokenizer
         self._augmentation, self._seed, self._part = augmentation.suited_to(network), seed, part
-        self._by_speaker: dict[str, list[Take]] = defaultdict(list)
+        self._by_speaker: dict[str, list[TrainingClip]] = defaultdict(list)
         for take in takes:
             self._by_speaker[take.speaker].append(take)
         self._speakers = list(self._by_speaker)
@@ -153,7 +153,7 @@ class Batches(Dataset[Batch]):
             babble=torch.from_numpy(np.stack([_babble_in(take, longest) for take in takes])),
         )
 
-    def _pick(self, rng: np.random.Generator) -> Take:
+    def _pick(self, rng: np.random.Generator) -> TrainingClip:
         take = self._takes[int(self._cumulative_odds.searchsorted(rng.random() * self._cumulative_odds[-1]))]
         if take.spans is None:
             return take
@@ -169,7 +169,7 @@ class Batches(Dataset[Batch]):
             return join(with_silence(words, words[0], words[-1]))
         return take
 
-    def _retimed(self, takes: list[Take], random: RandomSource) -> list[Take]:
+    def _retimed(self, takes: list[TrainingClip], random: RandomSource) -> list[TrainingClip]:
         rng = random.rng
         paces = [
             pace(take, random, frames_needed(self._tokenizer.encode(take.real_words)) + 2) for take in takes
@@ -188,7 +188,7 @@ class Batches(Dataset[Batch]):
             for take, at, own in zip(takes, paces, lengths, strict=True)
         ]
 
-    def _draw(self, take: Take, rng: np.random.Generator) -> Floats:
+    def _draw(self, take: TrainingClip, rng: np.random.Generator) -> Floats:
         strength = 1 / 3 if rng.random() < self._augmentation.gentle else 1.0
         appearance = RandomSource(rng, strength * self._augmentation.appearance)
         if self._augmentation.plain:
@@ -204,7 +204,7 @@ class Batches(Dataset[Batch]):
         return self._portraits[speaker]
 
 
-def _babble_in(take: Take, frames: int) -> np.ndarray:
+def _babble_in(take: TrainingClip, frames: int) -> np.ndarray:
     times, found = np.arange(frames) + 0.5, np.zeros(frames, bool)
     for word, (start, end) in zip(take.words, () if take.spans is None else take.spans, strict=False):
         found |= (word == BABBLE) & (times >= start) & (times < end)

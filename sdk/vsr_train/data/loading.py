@@ -14,7 +14,7 @@ from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_train.backbones.backbone import Model
 from vsr_train.data.footage import Footage, HeldFootage
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 
 
 def load_takes(
@@ -23,7 +23,7 @@ def load_takes(
     model: Model,
     footage_of: Callable[[LabelledClip], Footage],
     on_progress: OnProgress,
-) -> tuple[list[Take], list[LeftOut]]:
+) -> tuple[list[TrainingClip], list[LeftOut]]:
     left_out, spellable = list(unpaired), []
     for clip in clips:
         try:
@@ -34,7 +34,7 @@ def load_takes(
     for problem in left_out:
         on_progress(Progress(stage="cropping", done=0, total=len(spellable), note=f"left out {problem}"))
 
-    def load(clip: LabelledClip) -> Take:
+    def load(clip: LabelledClip) -> TrainingClip:
         footage = footage_of(clip)
         check_text(clip, model, len(footage))
         return _take(clip, footage)
@@ -51,17 +51,17 @@ def check_text(clip: LabelledClip, model: Model, frames: int = MAX_FRAMES) -> No
         raise LabelError(f"its label is too long to be said in {frames / FPS:.1f} s. Check the label.")
 
 
-def take_of(recording: Recording) -> Take:
+def take_of(recording: Recording) -> TrainingClip:
     return _take(replace(recording.label, word_times=None), HeldFootage.of(recording.lips))
 
 
-def _take(clip: LabelledClip, footage: Footage) -> Take:
+def _take(clip: LabelledClip, footage: Footage) -> TrainingClip:
     frames, spans = len(footage), None
     if clip.word_times is not None:
         spans = (np.array(clip.word_times) - footage.start) * FPS
         if len(spans) != len(clip.words) or spans[0, 1] <= 0 or spans[-1, 0] >= frames:
             raise LabelError("its word times do not fit the part of the clip that shows the face.")
         spans = spans.clip(0, frames)
-    return Take(
+    return TrainingClip(
         name=clip.name, footage=footage, words=clip.words, speaker=clip.speaker, spans=spans, text=clip.text
     )

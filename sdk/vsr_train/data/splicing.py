@@ -12,7 +12,7 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_train.data.footage import HeldFootage
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 
 WordClasses = Callable[[Sequence[str]], Sequence[Hashable]]
 """For each word of a sentence, its class. Words of one class may take each other's place."""
@@ -27,7 +27,7 @@ _JOIN_FRAMES = 3
 class Segment:
     """Frames `start` to `end` of a take. `word` is None for silence."""
 
-    take: Take
+    take: TrainingClip
     start: int
     end: int
     word: str | None = None
@@ -39,7 +39,7 @@ class Segment:
         return float(np.abs(self.take.lips[self.start] - previous.take.lips[last]).mean())
 
 
-def word_segments(take: Take) -> list[Segment]:
+def word_segments(take: TrainingClip) -> list[Segment]:
     assert take.spans is not None
     bounds, around = take.spans.round().astype(int).clip(0, take.frames - 1), [None, *take.words, None]
     return [
@@ -62,7 +62,7 @@ def with_silence(segments: Sequence[Segment], first: Segment, last: Segment) -> 
 class Splicer:
     """Holds one speaker's timed words by their class."""
 
-    def __init__(self, takes: Sequence[Take], classes: WordClasses) -> None:
+    def __init__(self, takes: Sequence[TrainingClip], classes: WordClasses) -> None:
         self._classes = classes
         self._segments: dict[Hashable, dict[str, list[Segment]]] = defaultdict(partial(defaultdict, list))
         for take in takes:
@@ -72,7 +72,7 @@ class Splicer:
                 ):
                     self._segments[kind][word].append(segment)
 
-    def sentence(self, like: Take, rng: np.random.Generator) -> list[Segment]:
+    def sentence(self, like: TrainingClip, rng: np.random.Generator) -> list[Segment]:
         """As long as `like`, each word drawn evenly from its class."""
         choices = [self._segments[kind] for kind in self._classes(like.words)]
         words = [list(choice)[rng.integers(len(choice))] for choice in choices]
@@ -97,7 +97,7 @@ def _choose(
     return min(candidates, key=cost)
 
 
-def join(segments: Sequence[Segment]) -> Take:
+def join(segments: Sequence[Segment]) -> TrainingClip:
     bounds = np.cumsum([0] + [one.end - one.start for one in segments])
     crops = np.concatenate([one.take.crops[one.start : one.end] for one in segments])
     lips = np.concatenate([one.take.lips[one.start : one.end] for one in segments])
@@ -114,7 +114,7 @@ def join(segments: Sequence[Segment]) -> Take:
     spoken = [one.word is not None for one in segments]
     spans: Floats = np.column_stack([bounds[:-1], bounds[1:]]).astype(np.float32)[spoken]
     words = tuple(one.word for one in segments if one.word is not None)
-    return Take(
+    return TrainingClip(
         name="spliced",
         footage=HeldFootage(crops, lips),
         words=words,

@@ -18,7 +18,7 @@ from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.vision.lip_clip import LipClip
 from vsr_train.backbones.backbone import Backbone
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.training.losses import text_losses
 from vsr_train.training.validation import Reading, TorchEncoding
 
@@ -60,7 +60,7 @@ class Evaluator:
         assert decoder is not None
         return spoken_words(decoder.decode(seen).text)
 
-    def metrics(self, read: Reading, takes: Sequence[Take]) -> Metrics:
+    def metrics(self, read: Reading, takes: Sequence[TrainingClip]) -> Metrics:
         assert self._graph.decoder is not None
         read, texts, losses, normalised_nll = _remembering(read), [], [], 0.0
         for take in takes:

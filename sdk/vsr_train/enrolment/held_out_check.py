@@ -8,7 +8,7 @@ import numpy as np
 
 from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.formats.scores import Score
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.evaluator import Evaluator, Metrics
 from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.missing_words import is_lopsided
@@ -26,7 +26,7 @@ _WORST_MEAN_RANK = 0.25
 class Outcome:
     values: Values | None
     """None where nothing helped."""
-    held: Sequence[Take]
+    held: Sequence[TrainingClip]
     before: Score
     after: Score
     """Both are measured on the held-out clips, before those joined the training."""
@@ -37,7 +37,7 @@ class Outcome:
 
 def tune_and_check(
     tuner: Tuner,
-    takes: Sequence[Take],
+    takes: Sequence[TrainingClip],
     verifier: Verifier,
     rivals: Sequence[Reading],
     on_step: Callable[[int], None],
@@ -90,7 +90,7 @@ def _helps(new: Metrics, bars: Sequence[Metrics], tells_labels_apart: Callable[[
 
 
 def _tells_labels_apart(
-    evaluator: Evaluator, read: Reading, held: Sequence[Take], labels: Sequence[Sequence[str]]
+    evaluator: Evaluator, read: Reading, held: Sequence[TrainingClip], labels: Sequence[Sequence[str]]
 ) -> bool:
     """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips.
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 
 _FEWEST_WORDS = 12
 _MOST_CLIPS = 40
 
 
-def hold_out(takes: Sequence[Take], seed: int) -> list[Take]:
+def hold_out(takes: Sequence[TrainingClip], seed: int) -> list[TrainingClip]:
     """A fifth, or up to a third where a fifth has too few words. Repeats go first, as they cost no text."""
     seen, earlier_takes = Counter[tuple[str, ...]](), {}
     for index in np.random.default_rng(seed).permutation(len(takes)):

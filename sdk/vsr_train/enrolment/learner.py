@@ -16,7 +16,7 @@ from vsr_runtime.inference.encoding import Encode
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.data.loading import check_text, take_of
-from vsr_train.data.takes import Take, seconds_of
+from vsr_train.data.training_clip import TrainingClip, seconds_of
 from vsr_train.enrolment.heartbeat import at_every_pass
 from vsr_train.enrolment.held_out_check import Outcome, tune_and_check
 from vsr_train.enrolment.mismatch import find_mismatches
@@ -104,7 +104,7 @@ class TuningLearner(Learner):
 
     def _checked(
         self, sentences: Sequence[Recording], read: Reading, left_out: list[LeftOut], on_progress: OnProgress
-    ) -> dict[Recording, Take]:
+    ) -> dict[Recording, TrainingClip]:
         """Those whose label can be spelled, and is what the lips say."""
         backbone, takes, problems = self._target.backbone, {}, []
         for recording in sentences:
@@ -125,7 +125,7 @@ class TuningLearner(Learner):
         names = {problem.file for problem in mismatches}
         return {recording: take for recording, take in takes.items() if take.name not in names}
 
-    def _new_words(self, script: Sequence[Take]) -> tuple[str, ...]:
+    def _new_words(self, script: Sequence[TrainingClip]) -> tuple[str, ...]:
         known, earlier = self._target.backbone.config.words, self.earlier.header.words if self.earlier else ()
         return (
             ()
@@ -133,7 +133,7 @@ class TuningLearner(Learner):
             else tuple(sorted({*earlier, *(word for take in script for word in take.words)} - {*known}))
         )
 
-    def _no_help(self, outcome: Outcome, script: Sequence[Take]) -> EnrolmentError:
+    def _no_help(self, outcome: Outcome, script: Sequence[TrainingClip]) -> EnrolmentError:
         before, after, grammar = outcome.before.wer, outcome.after.wer, self._target.backbone.grammar
         said = {word for take in script for word in take.words}
         unheard = [word for word in grammar.words if word not in said] if grammar and not self.earlier else []

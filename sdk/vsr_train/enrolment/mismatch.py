@@ -9,7 +9,7 @@ from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.backbones.backbone import Backbone
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.training.validation import Reading
 
@@ -22,7 +22,7 @@ _FAR_BELOW = 2.4
 _CHANCE = 1.2
 
 
-def find_mismatches(takes: Sequence[Take], read: Reading, backbone: Backbone) -> list[LeftOut]:
+def find_mismatches(takes: Sequence[TrainingClip], read: Reading, backbone: Backbone) -> list[LeftOut]:
     """A label that fits badly proves nothing while the model cannot read this face or these words.
 
     So they are judged only if some label plainly fits most clips.
@@ -37,14 +37,14 @@ def find_mismatches(takes: Sequence[Take], read: Reading, backbone: Backbone) ->
     return [found for group in groups for found in _judge_group(list(group), strangers, read, evaluator)]
 
 
-def _jumble(takes: Sequence[Take], rng: np.random.Generator) -> tuple[str, ...]:
+def _jumble(takes: Sequence[TrainingClip], rng: np.random.Generator) -> tuple[str, ...]:
     """A wrong text like the labels. A few labels alone cannot show how wrong texts score."""
     others = [takes[index].words for index in rng.integers(len(takes), size=len(takes[0].words))]
     return tuple(words[place % len(words)] for place, words in enumerate(others))
 
 
 def _judge_group(
-    takes: list[Take], strangers: list[tuple[str, ...]], read: Reading, evaluator: Evaluator
+    takes: list[TrainingClip], strangers: list[tuple[str, ...]], read: Reading, evaluator: Evaluator
 ) -> Iterator[LeftOut]:
     spellings = {take.words: take.text for take in takes}
     texts = list(dict.fromkeys([*spellings, *strangers]))

@@ -12,7 +12,7 @@ from torch import Tensor
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import BaseTokenizer
 from vsr_train.data.batches import Batch
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.training.losses import FORBIDDEN, frames_of_word
 
 
@@ -51,7 +51,7 @@ class MissingWords:
 
     def __init__(
         self,
-        takes: Sequence[Take],
+        takes: Sequence[TrainingClip],
         grammar: Grammar | None,
         text_tokenizer: BaseTokenizer,
         always: Sequence[int],
@@ -86,13 +86,15 @@ class MissingWords:
         return (log_probs + torch.from_numpy(penalty).to(log_probs.device)).log_softmax(dim=-1)
 
 
-def is_lopsided(takes: Sequence[Take], grammar: Grammar | None) -> bool:
+def is_lopsided(takes: Sequence[TrainingClip], grammar: Grammar | None) -> bool:
     """Whether the script makes some choice of the grammar again and again, and always the same way."""
     places = _said_in_each_place(takes, grammar).items()
     return any(len(words) == 1 < min(len(choice), words.total()) for choice, words in places)
 
 
-def _said_in_each_place(takes: Sequence[Take], grammar: Grammar | None) -> dict[frozenset[str], Counter[str]]:
+def _said_in_each_place(
+    takes: Sequence[TrainingClip], grammar: Grammar | None
+) -> dict[frozenset[str], Counter[str]]:
     said: dict[frozenset[str], Counter[str]] = defaultdict(Counter)
     for take in takes:
         if grammar is not None and grammar.accepts(take.words):

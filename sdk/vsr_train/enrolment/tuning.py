@@ -16,7 +16,7 @@ from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import AugmentationConfig, Batch, Batches
 from vsr_train.data.footage import Footage, HeldFootage
 from vsr_train.data.splicing import WordClasses
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.tuning_loss import TuningLoss
 from vsr_train.hardware import Hardware
 from vsr_train.methods.adaptation import Adaptation, Level, Values
@@ -106,7 +106,7 @@ class Tuner:
     def reading(self, strength: float = 1.0) -> Reading:
         return adapted_reading(self._network, self._adaptation, self.values(strength))
 
-    def tune(self, takes: Sequence[Take], share: float, on_step: Callable[[int], None]) -> None:
+    def tune(self, takes: Sequence[TrainingClip], share: float, on_step: Callable[[int], None]) -> None:
         """Takes each level in turn to this share of its steps."""
         read = self.reading()
         timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
@@ -120,7 +120,7 @@ class Tuner:
             self._run(stage, self._batches(timed, drawn, classes), loss, share, on_step)
 
     def _batches(
-        self, takes: Sequence[Take], drawn: AugmentationConfig, classes: WordClasses | None
+        self, takes: Sequence[TrainingClip], drawn: AugmentationConfig, classes: WordClasses | None
     ) -> Batches:
         return Batches(takes, self._network.config, self.backbone.tokenizer, drawn, self.seed, classes)
 
@@ -176,7 +176,7 @@ class Tuner:
         result: Result = self._network(batch.views, batch.lengths)
         return result
 
-    def _with_spans(self, take: Take, read: Reading) -> Take:
+    def _with_spans(self, take: TrainingClip, read: Reading) -> TrainingClip:
         """Users bring no word times, so the network finds them. They let a few clips be cut into many.
 
         It can time only the sentences of its own grammar. Other takes are cut to their speech, as in reading.
@@ -189,7 +189,7 @@ class Tuner:
         return replace(take, spans=word_spans(frames, word_slices(tokens, tokenizer), take.frames))
 
 
-def _around_the_speech(take: Take, spec: CropSpec) -> Footage:
+def _around_the_speech(take: TrainingClip, spec: CropSpec) -> Footage:
     if (speech := speech_of(LipClip(take.crops, spec))) is None:
         return take.footage
     first = round(speech.start * FPS)

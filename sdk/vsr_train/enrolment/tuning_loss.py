@@ -11,7 +11,7 @@ from torch import Tensor
 from vsr_runtime.text.tokenizer import BLANK
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import Batch
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.missing_words import MissingWords, Places, places_in_frames, places_in_text
 from vsr_train.networks.lip_reader import Result
 from vsr_train.training.auxiliary_losses import speech_loss
@@ -23,7 +23,9 @@ _FAINTEST_ANCHOR = 0.03
 
 
 class TuningLoss:
-    def __init__(self, backbone: Backbone, takes: Sequence[Take], learns_wording: bool = False) -> None:
+    def __init__(
+        self, backbone: Backbone, takes: Sequence[TrainingClip], learns_wording: bool = False
+    ) -> None:
         """`learns_wording` is for the language level, whose purpose is to favour the user's own words."""
         tokenizer, grammar, decoder = backbone.tokenizer, backbone.grammar, backbone.network.decoder
         self._backbone, self._learns_wording = backbone, learns_wording

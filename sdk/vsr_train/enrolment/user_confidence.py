@@ -8,13 +8,15 @@ from vsr_calibration.text_examples import TextExamples
 from vsr_runtime.formats.calibration import Calibrations
 from vsr_runtime.vision.lip_clip import LipClip
 from vsr_train.backbones.backbone import Backbone
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.training.validation import Reading
 
 _MOST_CLIPS = 8
 
 
-def refit(backbone: Backbone, read: Reading, takes: Sequence[Take], engine: Calibrations) -> Calibrations:
+def refit(
+    backbone: Backbone, read: Reading, takes: Sequence[TrainingClip], engine: Calibrations
+) -> Calibrations:
     """A few clips can adjust an engine's calibration, but cannot stand in for one."""
     if not engine:
         return {}

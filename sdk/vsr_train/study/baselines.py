@@ -15,7 +15,7 @@ from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import cached_footage
 from vsr_train.data.loading import load_takes
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.methods.adaptation import Adaptation
 from vsr_train.methods.recipe import Recipe, default_recipe
 from vsr_train.recipes.grid import PatternObjective
@@ -98,7 +98,7 @@ class Baselines:
         )
 
     @cached_property
-    def _takes(self) -> list[Take]:
+    def _takes(self) -> list[TrainingClip]:
         assert self.corpus is not None
         network, (splits, unpaired) = self.backbone.config.network, self.corpus.read()
         crop = partial(cached_footage, spec=network.crop, cache=self.cache)

@@ -24,7 +24,7 @@ from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import cached_footage, close_entries
 from vsr_train.data.loading import load_takes
-from vsr_train.data.takes import Take, seconds_of
+from vsr_train.data.training_clip import TrainingClip, seconds_of
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
@@ -35,7 +35,7 @@ from vsr_train.training.validation import adapted_reading, base_reading
 
 FOLDS = 3
 _BYTES_PER_VALUE = 2
-_Takes = tuple[list[Take], list[Take]]
+_Takes = tuple[list[TrainingClip], list[TrainingClip]]
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ def _clips_for(run: Run, takes: _Takes, cross_validate: bool) -> _Takes:
     return [enroll[index] for index in sorted(order[:count])], test
 
 
-def _setup(study: Study, baseline: Baseline, enroll: list[Take], test: list[Take]) -> object:
+def _setup(study: Study, baseline: Baseline, enroll: list[TrainingClip], test: list[TrainingClip]) -> object:
     clips = [[(take.words, zlib.crc32(take.crops.tobytes())) for take in part] for part in (enroll, test)]
     adaptation, rates = baseline.adaptation, []
     if adaptation is not None:
@@ -176,8 +176,8 @@ def _tuning_of(study: Study) -> TuningSettings:
 def _measure(
     run: Run,
     baseline: Baseline,
-    enroll: list[Take],
-    test: list[Take],
+    enroll: list[TrainingClip],
+    test: list[TrainingClip],
     settings: TuningSettings,
     verifier: Verifier,
 ) -> Result:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vsr_runtime.formats.scores import Score
 from vsr_train.backbones.backbone import Backbone, Model
-from vsr_train.data.takes import Take, seconds_of
+from vsr_train.data.training_clip import TrainingClip, seconds_of
 from vsr_train.networks.config import LanguageModelConfig
 from vsr_train.training.settings import TrainingSettings
 
@@ -12,7 +12,7 @@ from vsr_train.training.settings import TrainingSettings
 def model_card(
     name: str,
     model: Model,
-    takes: Sequence[Take],
+    takes: Sequence[TrainingClip],
     settings: TrainingSettings,
     validation: Score,
     init: Backbone | None,

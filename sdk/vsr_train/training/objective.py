@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.data.batches import Batch
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.networks.text_decoder import DecoderContext
@@ -34,7 +34,11 @@ class ReadingObjective(Objective):
     """CTC or cross-entropy, with the losses of any decoder and auxiliary heads."""
 
     def __init__(
-        self, network: LipReader, tokenizer: Tokenizer, takes: Sequence[Take], settings: TrainingSettings
+        self,
+        network: LipReader,
+        tokenizer: Tokenizer,
+        takes: Sequence[TrainingClip],
+        settings: TrainingSettings,
     ) -> None:
         super().__init__(network)
         self._tokenizer = tokenizer
@@ -73,7 +77,7 @@ class ReadingObjective(Objective):
 class _SpeakerPrompts(nn.Module):
     """An addition and a concatenation prompt for each training speaker. They are not kept."""
 
-    def __init__(self, network: LipReader, takes: Sequence[Take], share: float) -> None:
+    def __init__(self, network: LipReader, takes: Sequence[TrainingClip], share: float) -> None:
         super().__init__()
         self._rows = {speaker: row for row, speaker in enumerate(dict.fromkeys(t.speaker for t in takes))}
         self._share, self._shape = share, network.frame_shape
@@ -99,6 +103,6 @@ class _PromptPerClip(Hooks):
 
 
 def objective_for(
-    network: LipReader, tokenizer: Tokenizer, takes: Sequence[Take], settings: TrainingSettings
+    network: LipReader, tokenizer: Tokenizer, takes: Sequence[TrainingClip], settings: TrainingSettings
 ) -> Objective:
     return (settings.recipe.objective or ReadingObjective)(network, tokenizer, takes, settings)

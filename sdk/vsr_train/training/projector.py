@@ -9,7 +9,7 @@ from torch import Tensor
 from vsr_runtime.decoding.alignment import align_tokens, word_slices, word_spans
 from vsr_train.backbones.backbone import Model
 from vsr_train.data.batches import Batch
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.llm_decoder import LlmDecoder
 from vsr_train.training.objective import Objective
@@ -22,7 +22,7 @@ _SILENCE = " ."
 class ProjectorObjective(Objective):
     """The language model's cross-entropy on the text."""
 
-    def __init__(self, model: Model, takes: Sequence[Take], fresh: bool) -> None:
+    def __init__(self, model: Model, takes: Sequence[TrainingClip], fresh: bool) -> None:
         super().__init__(model.network.eval().requires_grad_(False))
         assert isinstance(model.network.decoder, LlmDecoder)
         self._text_tokenizer = model.text_tokenizer
@@ -39,7 +39,7 @@ class ProjectorObjective(Objective):
 
 
 @torch.no_grad()
-def warm_start(model: Model, takes: Sequence[Take]) -> None:
+def warm_start(model: Model, takes: Sequence[TrainingClip]) -> None:
     """By least squares, maps frames to the embedding of the token that is said in them.
 
     The language model then has only to copy, which it can from the start.
@@ -64,7 +64,7 @@ def warm_start(model: Model, takes: Sequence[Take]) -> None:
     decoder.projector.bias.copy_(solution[-1])
 
 
-def _said_in_each_frame(take: Take, log_probs: np.ndarray, model: Model, silence: int) -> np.ndarray:
+def _said_in_each_frame(take: TrainingClip, log_probs: np.ndarray, model: Model, silence: int) -> np.ndarray:
     spans = take.spans
     if spans is None:
         tokens = model.tokenizer.encode(take.words)

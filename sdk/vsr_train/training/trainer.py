@@ -17,7 +17,7 @@ from vsr_runtime.errors import TrainingError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.data.batches import Batches
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.hardware import Hardware
 from vsr_train.networks.lip_reader import load_own_weights, own_weights
 from vsr_train.training.objective import Objective
@@ -35,7 +35,7 @@ class Trainer:
     def __init__(
         self,
         objective: Objective,
-        takes: Sequence[Take],
+        takes: Sequence[TrainingClip],
         tokenizer: Tokenizer,
         settings: TrainingSettings,
         processes: ProcessGroup,

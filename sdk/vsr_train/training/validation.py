@@ -12,7 +12,7 @@ from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.normalisation import spoken_words
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.methods.adaptation import Adaptation, Values
 from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.networks.text_decoder import DecoderContext
@@ -56,6 +56,6 @@ def _reading(network: LipReader, run: Callable[[Tensor, Tensor], Result]) -> Rea
     return read
 
 
-def score_takes(read: Reading, takes: Sequence[Take], decoder: Decoder) -> Score:
+def score_takes(read: Reading, takes: Sequence[TrainingClip], decoder: Decoder) -> Score:
     hypotheses = [spoken_words(decoder.decode(read(take.crops)).text) for take in takes]
     return score([take.words for take in takes], hypotheses)

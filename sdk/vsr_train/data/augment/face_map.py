@@ -8,7 +8,7 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_train.data.augment.random_source import RandomSource
 from vsr_train.data.augment.shape import BAND, HALF_MOUTH, Reshaped, reshape
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.networks.config import View
 
 SIDE = 96
@@ -30,7 +30,7 @@ def laid_on(face: Reshaped, layer: Floats) -> Floats:
     return np.asarray(laid, np.float32).reshape(face.views.shape)
 
 
-def portrait(takes: Sequence[Take], view: View) -> Floats:
+def portrait(takes: Sequence[TrainingClip], view: View) -> Floats:
     """The speaker's mean log brightness on the map, about zero on average."""
     totals = np.zeros((2, SIDE * SIDE))
     for take in takes[:_TAKES_PER_PORTRAIT]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_train.data.augment.random_source import RandomSource
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.networks.config import View
 
 _UPPER = np.arange(11)
@@ -30,7 +30,7 @@ class Reshaped:
     down: Floats  # zero at the top of the upper lip
 
 
-def reshape(take: Take, view: View, random: RandomSource) -> Reshaped:
+def reshape(take: TrainingClip, view: View, random: RandomSource) -> Reshaped:
     x, y = _camera_grid(take, view, random)
     left, right = take.lips[:, 0, 0], take.lips[:, 10, 0]
     middle, half = ((left + right) / 2)[:, None, None], np.maximum((right - left) / 2, 4)[:, None, None]
@@ -71,7 +71,7 @@ def reshape(take: Take, view: View, random: RandomSource) -> Reshaped:
     )
 
 
-def _camera_grid(take: Take, view: View, random: RandomSource) -> tuple[Floats, Floats]:
+def _camera_grid(take: TrainingClip, view: View, random: RandomSource) -> tuple[Floats, Floats]:
     """Crop positions of the view's pixels, (T, h, w), under a new pose and a new face shape."""
     frames, height, width = take.crops.shape
     y, x = np.indices(view.size, np.float32) * view.shrink + (view.shrink - 1) / 2

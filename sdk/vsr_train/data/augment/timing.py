@@ -7,10 +7,10 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_train.data.augment.random_source import RandomSource
 from vsr_train.data.footage import HeldFootage
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 
 
-def pace(take: Take, random: RandomSource, shortest: int) -> Floats:
+def pace(take: TrainingClip, random: RandomSource, shortest: int) -> Floats:
     """The source time, in frames, of each frame of the speech at a new and uneven pace."""
     start, end = (0, take.frames) if take.spans is None else (take.spans[0, 0], take.spans[-1, 1])
     stretch = random.factor(0.8, 1.45)
@@ -27,7 +27,7 @@ def pace(take: Take, random: RandomSource, shortest: int) -> Floats:
     return times
 
 
-def retime(take: Take, speech: Floats, length: int, random: RandomSource) -> Take:
+def retime(take: TrainingClip, speech: Floats, length: int, random: RandomSource) -> TrainingClip:
     """`length` frames: the speech at the given source times, with the take's own silence around it."""
     spare = length - len(speech)
     lead = round(spare * random.rng.beta(2, 2))
@@ -56,7 +56,7 @@ def retime(take: Take, speech: Floats, length: int, random: RandomSource) -> Tak
     return replace(take, footage=HeldFootage(crops, lips), spans=spans)
 
 
-def silent(take: Take, length: int, random: RandomSource) -> Take:
+def silent(take: TrainingClip, length: int, random: RandomSource) -> TrainingClip:
     """The same face saying nothing: one frame held, or the quiet end of the take."""
     quiet = 0.0 if take.spans is None else take.frames - take.spans[-1, 1] - 4
     if quiet > 3 and random.rng.random() < 0.6:
@@ -65,7 +65,7 @@ def silent(take: Take, length: int, random: RandomSource) -> Take:
         )
     else:
         frames = np.full(length, random.rng.integers(take.frames))
-    return Take(
+    return TrainingClip(
         name=take.name,
         footage=HeldFootage(take.crops[frames], take.lips[frames]),
         words=(),

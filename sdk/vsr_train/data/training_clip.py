@@ -12,7 +12,7 @@ BABBLE = ""
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class TrainingClip:
     """One person saying one text."""
 
     name: str
@@ -41,5 +41,5 @@ class Take:
         return self.footage.lips
 
 
-def seconds_of(takes: Iterable[Take]) -> float:
+def seconds_of(takes: Iterable[TrainingClip]) -> float:
     return sum(take.frames for take in takes) / FPS
