@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from vsr_runtime.arrays import Pixels
 from vsr_runtime.limits import MAX_FRAMES
 from vsr_runtime.vision.lip_clip import LipClip
 
@@ -67,15 +68,19 @@ def chewing(clip: LipClip, first: int, end: int, rng: np.random.Generator) -> Li
 
 
 def babble(clip: LipClip, first: int, end: int, rng: np.random.Generator) -> LipClip:
-    """Short runs of the speech, forwards or backwards, joined where the mouths look alike."""
-    small, order = clip.crops[:, ::4, ::4].astype(np.float32), [first]
-    while len(order) < end - first:
-        starts = rng.integers(first, max(end, first + 1), _CANDIDATES).clip(max=len(clip) - 1)
-        starts = starts[np.abs(starts - order[-1]) > 2] if (np.abs(starts - order[-1]) > 2).any() else starts
-        start = min(starts.tolist(), key=lambda at: np.abs(small[at] - small[order[-1]]).mean())
-        order += (
-            (start + rng.choice([-1, 1]) * np.arange(rng.integers(*_RUN_FRAMES)))
-            .clip(0, len(clip) - 1)
-            .tolist()
-        )
+    order = np.concatenate([[first], *babble_runs(clip.crops, first, end, end - first - 1, rng)])
     return in_order(clip, np.pad(order, _REST_FRAMES, "edge"))
+
+
+def babble_runs(crops: Pixels, first: int, end: int, frames: int, rng: np.random.Generator) -> list[range]:
+    """Short runs of the speech, forwards or backwards, joined where the mouths look alike."""
+    small, last = crops[:, ::4, ::4].astype(np.float32), first
+    runs: list[range] = []
+    while sum(map(len, runs)) < frames:
+        starts = rng.integers(first, max(end, first + 1), _CANDIDATES).clip(max=len(crops) - 1)
+        starts = starts[np.abs(starts - last) > 2] if (np.abs(starts - last) > 2).any() else starts
+        start = min(starts.tolist(), key=lambda at: np.abs(small[at] - small[last]).mean())
+        step = int(rng.choice([-1, 1]))
+        runs.append(range(start, start + step * int(rng.integers(*_RUN_FRAMES)), step))
+        last = min(max(runs[-1][-1], 0), len(crops) - 1)
+    return runs

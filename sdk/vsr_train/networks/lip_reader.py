@@ -90,11 +90,17 @@ class LipReader(nn.Module):
             frames = F.avg_pool2d(frames, view.shrink)
         return (frames / 255).reshape(crops.shape[0], -1, self._colours, *view.size)
 
-    def forward(self, views: Tensor, lengths: Tensor, hooks: Hooks = NO_HOOKS) -> Result:
-        mask = (torch.arange(views.shape[1], device=views.device) < lengths[:, None]).float()
+    def frame_features(self, views: Tensor, mask: Tensor, hooks: Hooks = NO_HOOKS) -> Tensor:
+        """The front end: (B, T, colours, h, w) to (B, T, D). `mask` is one on real frames."""
         with torch.autocast(views.device.type, enabled=False):
             frames = normalise(self.config.normalisation, views, mask)
-        features = hooks.features(self.front_end(hooks.frames(frames), mask, hooks))
+        features: Tensor = self.front_end(hooks.frames(frames), mask, hooks)
+        return features
+
+    def forward(self, views: Tensor, lengths: Tensor, hooks: Hooks = NO_HOOKS) -> Result:
+        """In place of views it takes their `frame_features`, for tuning that leaves the front end alone."""
+        mask = (torch.arange(views.shape[1], device=views.device) < lengths[:, None]).float()
+        features = hooks.features(views if views.ndim == 3 else self.frame_features(views, mask, hooks))
         encoded, early = self.back_end(features, mask, hooks)
         speech = None if self.speech_head is None else self.speech_head(encoded)
         early = torch.cat([F.layer_norm(one, (self.width,)) for one in (features, early)], dim=2)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.data.batches import Batch
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.training.losses import UNLABELLED, real_frames
 from vsr_train.training.objective import ReadingObjective
@@ -35,7 +35,11 @@ class PatternObjective(ReadingObjective):
     """
 
     def __init__(
-        self, network: LipReader, tokenizer: Tokenizer, takes: Sequence[Take], settings: TrainingSettings
+        self,
+        network: LipReader,
+        tokenizer: Tokenizer,
+        takes: Sequence[TrainingClip],
+        settings: TrainingSettings,
     ) -> None:
         super().__init__(network, tokenizer, takes, settings)
         timed = [take for take in takes if take.spans is not None]
@@ -79,7 +83,7 @@ class PatternObjective(ReadingObjective):
         return torch.from_numpy(parts)
 
 
-def word_shares(takes: Sequence[Take]) -> dict[str, Shares]:
+def word_shares(takes: Sequence[TrainingClip]) -> dict[str, Shares]:
     """By speaker."""
     said: dict[str, dict[Hashable, set[str]]] = defaultdict(lambda: defaultdict(set))
     everyone: dict[Hashable, set[str]] = defaultdict(set)

@@ -22,7 +22,7 @@ from vsr_train.backbones.backbone import BACKBONE_FILES, Backbone, save_backbone
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import FOR_TRAINING, cached_footage, close_entries
 from vsr_train.data.loading import load_takes
-from vsr_train.data.takes import Take
+from vsr_train.data.training_clip import TrainingClip
 from vsr_train.training.model_card import model_card
 from vsr_train.training.objective import objective_for
 from vsr_train.training.process_group import ProcessGroup, joined_process_group
@@ -126,7 +126,7 @@ def _fit(
     trainer: Trainer,
     checkpoint: Path,
     run: str,
-    validation: Sequence[Take],
+    validation: Sequence[TrainingClip],
     decoder: Decoder,
     processes: ProcessGroup,
     on_progress: OnProgress,
@@ -166,7 +166,7 @@ def _grammar(job: TrainingJob, clips: Sequence[LabelledClip]) -> tuple[str | Non
     )
 
 
-def _closed_vocabulary(takes: Sequence[Take], init: Backbone | None) -> tuple[str, ...] | None:
+def _closed_vocabulary(takes: Sequence[TrainingClip], init: Backbone | None) -> tuple[str, ...] | None:
     """None once the network has met enough words to spell others."""
     earlier = init.config.words if init else ()
     words = {*(earlier or ()), *(word for take in takes for word in take.words)}
@@ -177,7 +177,9 @@ def _spread(clips: list[LabelledClip]) -> list[LabelledClip]:
     return clips[:: max(-(-len(clips) // _MAX_VALIDATION_CLIPS), 1)]
 
 
-def _split(takes: list[Take], named: list[LabelledClip], corpus: Corpus) -> tuple[list[Take], list[Take]]:
+def _split(
+    takes: list[TrainingClip], named: list[LabelledClip], corpus: Corpus
+) -> tuple[list[TrainingClip], list[TrainingClip]]:
     """Where the corpus names no validation clips, they come from speakers who have plenty."""
     names = {str(clip.path) for clip in named}
     rest = [take for take in takes if take.name not in names]
@@ -194,7 +196,7 @@ def _split(takes: list[Take], named: list[LabelledClip], corpus: Corpus) -> tupl
     return [take for index, take in enumerate(rest) if index not in held], [rest[i] for i in sorted(held)]
 
 
-def _identity(takes: Sequence[Take], job: TrainingJob) -> str:
+def _identity(takes: Sequence[TrainingClip], job: TrainingJob) -> str:
     clips = [(Path(take.name).name, take.words, take.speaker, take.spans is None) for take in takes]
     start = job.init and job.init.config.backbone.fingerprint
     tokens = job.subwords and job.subwords.tokens
