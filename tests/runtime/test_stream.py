@@ -10,7 +10,7 @@ import pytest
 from helpers import FIXTURES, TEST, cli, write_video
 from vsr_runtime.vision.tracker import FaceTracker
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, VideoError, extract_lips
+from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError, extract_lips
 
 PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
 CLIP, SAID = TEST / "03.mp4", "place green at y three again"
@@ -285,3 +285,26 @@ def test_a_slow_start_a_new_frame_size_and_a_flickering_face_stop_nothing(alice,
     assert texts(pushed(stream, [*larger[:12], *frames])) == [SAID]
     flickering = [np.full_like(frame, 90) if tick % 3 == 2 else frame for tick, frame in enumerate(frames)]
     assert len(texts(pushed(alice.start_stream(), flickering * 2))) == 2
+
+
+def test_a_new_reader_reads_the_whole_of_the_sentence_under_way_on_the_same_face(frames):
+    larger = cv2.resize(frames[0, 30:-30, 30:-30], frames.shape[2:0:-1])
+    wide = [np.hstack([frame, larger if tick > 15 else 0 * larger]) for tick, frame in enumerate(frames)]
+    stream = Recognizer(prompt=PROMPT, phrases=["bin red now"]).start_stream(partials=False)
+    updates = pushed(stream, wide[:45])
+    updates += stream.switch(Recognizer(prompt=PROMPT, phrases=[SAID, "bin red now"]))
+    seen = stream.preview()
+    assert texts(updates + pushed(stream, wide[45:], 1.8) + stream.close()) == [SAID]
+    assert seen.speaking and seen.problem is None and seen.crop.shape == (96, 96)
+    assert seen.face[0] < seen.lips[:, 0].min() < seen.face[0] + seen.face[2] < 288 < seen.other_face[0]
+
+
+@pytest.mark.parametrize("fps", [25, 10])
+def test_with_no_reader_a_stream_gives_each_span_and_a_hesitation_need_not_end_it(frames, fps):
+    said = np.r_[0:36, [36] * 30, 36:75, [74] * 50]
+    times, stream = np.arange(round(len(said) * fps / 25)) / fps, Stream()
+    stream.record(Endpointing(open_pause=1.5))
+    assert [one for time in times for one in stream.push(frames[said[int(time * 25)]], 100 + time)] == []
+    (segment,) = stream.segments()
+    assert 100 <= segment.start < 100.6 and 103.5 < segment.end < 104.4
+    assert len(segment.clip) == round(25 * (segment.end - segment.start)) > len(segment.speech)

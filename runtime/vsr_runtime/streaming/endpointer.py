@@ -7,10 +7,10 @@ from numbers import Real
 from vsr_runtime.decoding.hypothesis import Completion
 from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SECONDS
+from vsr_runtime.vision.lip_clip import Framing
 from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES
 
-LEAD_FRAMES = 10
-_LONGEST_TAIL_FRAMES = 12
+LEAD_FRAMES = Framing.lead
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,13 @@ class Endpointer:
     ended.
     """
 
-    def __init__(self, options: Endpointing, held: bool = False) -> None:
-        """While `held`, no rest ends the span."""
+    def __init__(self, options: Endpointing, held: bool = False, framing: Framing | None = None) -> None:
+        self.frames = self._floor = self._moved = self._moved_until = self._rest = 0
+        self._start: int | None = None
+        self.configure(options, held, framing or Framing())
+
+    def configure(self, options: Endpointing, held: bool, framing: Framing) -> None:
+        """While `held`, no rest ends the span. An open span will be asked about again."""
         pause = round(options.pause * FPS)
         self._waits = {
             Completion.NO_SPEECH: pause,
@@ -56,23 +61,21 @@ class Endpointer:
             Completion.UNFINISHED: math.ceil(options.unfinished_pause * FPS),
         }
         self._pause, self._longest, self.held = pause, round(options.longest * FPS), held
-        self.frames = self._floor = self._moved = self._moved_until = self._rest = 0
-        self._start: int | None = None
+        self._lead, self._tail = framing.lead, min(pause, framing.tail)
         self._asked: Span | None = None
         self._wait = math.inf
 
     @property
     def keep_from(self) -> int:
         """No earlier frame will be part of a span."""
-        return max(self.frames - LEAD_FRAMES, self._floor) if self._start is None else self._start
+        return max(self.frames - self._lead, self._floor) if self._start is None else self._start
 
     @property
     def so_far(self) -> Span | None:
         """The open span, once it is more than a twitch."""
         if self._start is None or self._moved < FEWEST_MOVING_FRAMES:
             return None
-        tail = min(self._pause, _LONGEST_TAIL_FRAMES)
-        return self._asked or Span(self._start, min(self._moved_until + tail, self.frames))
+        return self._asked or Span(self._start, min(self._moved_until + self._tail, self.frames))
 
     @property
     def is_full(self) -> bool:
@@ -89,12 +92,8 @@ class Endpointer:
         """None is a frame that was not seen, which is neither movement nor rest."""
         if moving:
             self._start = self.keep_from
-            self._moved, self._moved_until, self._rest, self._asked = (
-                self._moved + 1,
-                self.frames + 1,
-                0,
-                None,
-            )
+            self._moved, self._moved_until = self._moved + 1, self.frames + 1
+            self._rest, self._asked = 0, None
         self._rest += moving is False
         self.frames += 1
         if self._start is None or self._asked or self._rest < self._pause:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from vsr_runtime.decoding.hypothesis import Evidence
 from vsr_runtime.decoding.transcript import Word
 from vsr_runtime.limits import FPS
 from vsr_runtime.streaming.endpointer import LEAD_FRAMES
-from vsr_runtime.vision.lip_clip import LipClip
+from vsr_runtime.vision.lip_clip import Framing, LipClip
+from vsr_runtime.vision.quality import PictureQuality
 
-_LONGEST_REST_FRAMES, _KEPT_AT_EACH_END = 8, 2
 # So few made-up frames in a row hide no word.
 _HARMLESS_GAP_FRAMES = 2
 _TAIL_FRAMES = 7
@@ -28,15 +28,30 @@ class Speech:
     ticks: np.ndarray
     """Each frame's place in the span."""
     start: float
+    picture: PictureQuality = field(default_factory=PictureQuality)
 
     @classmethod
-    def of(cls, clip: LipClip, moving: Sequence[bool]) -> "Speech":
+    def of(
+        cls,
+        clip: LipClip,
+        moving: Sequence[bool],
+        framing: Framing | None = None,
+        picture: PictureQuality | None = None,
+    ) -> "Speech":
+        longest = (framing or Framing()).longest_rest
         made_up = np.zeros(len(clip), bool) if clip.made_up is None else clip.made_up
         kept = np.ones(len(clip), bool)
         for first, end in runs_of(~(np.array(moving) | made_up)):
-            if first and end < len(clip) and end - first > _LONGEST_REST_FRAMES:
-                kept[first + _KEPT_AT_EACH_END : end - _KEPT_AT_EACH_END] = False
-        return cls(clip.crops[kept], np.array(moving)[kept], made_up[kept], np.flatnonzero(kept), clip.start)
+            if first and end < len(clip) and end - first > longest:
+                kept[first + longest // 4 : end - longest // 4] = False
+        return cls(
+            clip.crops[kept],
+            np.array(moving)[kept],
+            made_up[kept],
+            np.flatnonzero(kept),
+            clip.start,
+            picture or PictureQuality(),
+        )
 
     def __len__(self) -> int:
         return len(self.ticks)
@@ -59,7 +74,14 @@ class Speech:
 
     def between(self, first: int, end: int) -> "Speech":
         part = slice(first, end)
-        return Speech(self.crops[part], self.moving[part], self.made_up[part], self.ticks[part], self.start)
+        return Speech(
+            self.crops[part],
+            self.moving[part],
+            self.made_up[part],
+            self.ticks[part],
+            self.start,
+            self.picture,
+        )
 
     @property
     def moved(self) -> tuple[float, float]:

@@ -2,18 +2,49 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
+from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.errors import VideoError
+from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.pipeline import Pipeline
+from vsr_runtime.streaming.segmenter import Listener, Segment, Segmenter, SegmenterOptions
 from vsr_runtime.vision.face_follower import FaceFollower
-from vsr_runtime.vision.frames import TRACK, Frame, FrameOptions, frame_of
+from vsr_runtime.vision.face_mesh import LIPS
+from vsr_runtime.vision.frames import TRACK, Frame, FrameOptions, Region, frame_of
 from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
+from vsr_runtime.vision.quality import PictureQuality, quality_of
 from vsr_runtime.vision.timestamps import Resampler, Timeline, UnitCheck
 
 _STALL_SECONDS = 1.0
+
+
+class Reader(Protocol):
+    """A `Recognizer`."""
+
+    def pipeline(self, partials: bool, push_to_talk: bool) -> Pipeline: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """What a stream sees now. Places are in pixels of the frame, or of its `region`."""
+
+    face: Region | None = None
+    """The x, y, width and height of the face that is read."""
+    lips: Floats | None = None
+    """(40, 2): their outer, then their inner contour."""
+    crop: Pixels | None = None
+    """What the network is given, about a quarter of a second ago."""
+    picture: PictureQuality | None = None
+    problem: str | None = None
+    """Why nothing can be read: the cause and the remedy, in words for the user."""
+    other_face: Region | None = None
+    """The largest face that is not read."""
+    speaking: bool = False
+    """Whether an utterance is open."""
 
 
 class Stream:
@@ -22,12 +53,11 @@ class Stream:
     Each call does its work at once, and gives what has happened since the last.
     """
 
-    def __init__(self, new_pipeline: Callable[[], Pipeline], options: FrameOptions) -> None:
-        self._new_pipeline, self._options, self._lock = new_pipeline, options, threading.Lock()
-        self._follower = FaceFollower(options)
-        self._hold: list[Update] | None = None
-        self._before_hold: list[Update] = []
-        self._start_recording()
+    def __init__(self, listener: Listener | None = None, options: FrameOptions | None = None) -> None:
+        self._options, self._lock = options or FrameOptions(), threading.RLock()
+        self._follower = FaceFollower(self._options)
+        self._updates, self._hold = list[Update](), list[Update]()
+        self._start_recording(listener or Listener(SegmenterOptions(push_to_talk=True)))
 
     def push(self, frame: Any, timestamp: float, landmarks: Any = TRACK) -> list[Update]:
         """Takes a frame, and perhaps the app's own landmarks.
@@ -36,99 +66,161 @@ class Stream:
         """
         picture = frame_of(frame, self._options.region, True, landmarks)
         with self._lock:
-            timed = self._timeline.push(self._unit.seconds(timestamp), picture)
-            return [update for time, one in timed for update in self._push(time, one)]
+            for time, one in self._timeline.push(self._unit.seconds(timestamp), picture):
+                self._push(time, one)
+            return self._drain()
 
     def press(self) -> None:
         """Starts an utterance, which lasts until `release`."""
-        if not self._pipeline.options.push_to_talk:
-            raise VideoError("this stream finds speech by itself. Start it with push_to_talk=True.")
         with self._lock:
-            if self._hold is None:
-                self._before_hold, self._hold = self._catch_up(), []
-                self._pipeline.press()
+            if not self._listener.options.push_to_talk:
+                raise VideoError("this stream finds speech by itself. Start it with push_to_talk=True.")
+            if not self._segmenter.pressed:
+                self._catch_up()
+                self._segmenter.pressed, self._hold = True, []
 
     def release(self) -> list[Update]:
         """Every final of the hold, and at least one."""
         with self._lock:
-            return self._release()
+            self._release()
+            return self._drain()
 
     def close(self) -> list[Update]:
         """Reads what is still open. Frames may follow, as a new recording."""
         with self._lock:
             self._group += self._resampler.finish() if self._resampler else []
-            updates = self._passed_on(self._catch_up()) + self._release() + self._pipeline.finish()
-            self._start_recording()
-            return updates
+            self._finish()
+            self._start_recording(self._listener)
+            return self._drain()
+
+    def switch(self, reader: Reader, *, partials: bool = True, push_to_talk: bool = False) -> list[Update]:
+        """Goes on with another `Recognizer` or other options, and stays on the same face.
+
+        The new reader reads the whole of an utterance that is under way, unless `push_to_talk` changes.
+        """
+        return self._switch(reader.pipeline(partials, push_to_talk))
+
+    def record(self, endpointing: Endpointing | None = None, *, push_to_talk: bool = False) -> list[Update]:
+        """Internal: goes on with no reader. A rest of `open_pause` ends each of the `segments`."""
+        options = self._listener.options
+        options = SegmenterOptions(options.spec, endpointing or Endpointing(), options.framing, push_to_talk)
+        return self._switch(Listener(options))
+
+    def segments(self) -> list[Segment]:
+        """Internal: those that have ended since the last call, while there is no reader."""
+        with self._lock:
+            found, self._listener.segments = self._listener.segments, []
+            return found
+
+    def preview(self) -> Preview:
+        """What the stream sees now, to show beside the camera's picture."""
+        with self._lock:
+            step, segmenter = self._follower.latest, self._segmenter
+            mouths = [frame.mouth for frame in self._cropper.recent if frame.mouth]
+            seen = Preview(
+                problem=segmenter.gap.message() if segmenter.gap else None, speaking=segmenter.in_speech
+            )
+            if step is None or step.face is None:
+                return seen
+            return replace(
+                seen,
+                face=step.face.box(),
+                lips=step.face.points[LIPS],
+                crop=mouths[-1].pixels if mouths else None,
+                picture=quality_of(mouths) if mouths else None,
+                other_face=self._follower.other_face(),
+            )
 
     def over(self, timed_frames: Iterable[tuple[float, Frame]]) -> Iterator[Update]:
         """Internal: for frames whose times have been checked."""
         for time, picture in timed_frames:
-            yield from self._push(time, picture)
+            self._push(time, picture)
+            yield from self._drain()
         yield from self.close()
 
-    def _start_recording(self) -> None:
-        self._pipeline, self._last_time = self._new_pipeline(), 0.0
-        self._timeline, self._unit = Timeline[Frame](), UnitCheck()
-        self._cropper = MouthCropper(self._pipeline.options.spec)
+    @property
+    def _listener(self) -> Listener:
+        return self._segmenter.listener
+
+    def _start_recording(self, listener: Listener) -> None:
+        self._segmenter, self._cropper = Segmenter(listener), MouthCropper(listener.options.spec)
+        self._timeline, self._unit, self._last_time = Timeline[Frame](), UnitCheck(), 0.0
         self._resampler: Resampler[Frame] | None = None
         self._group: list[Frame] = []
-        self._hold, self._before_hold = None, []
 
-    def _push(self, time: float, picture: Frame) -> list[Update]:
-        updates, pipeline = [], self._pipeline
+    def _switch(self, new: Listener) -> list[Update]:
+        with self._lock:
+            old = self._listener
+            modes = {(type(one), one.options.spec, one.options.push_to_talk) for one in (old, new)}
+            if len(modes) > 1:
+                self._finish()
+            if new.options.spec != old.options.spec:
+                self._cropper = MouthCropper(new.options.spec)
+            new.segments, new.owes_a_final = old.segments, old.owes_a_final
+            self._segmenter.switch(new)
+            return self._drain()
+
+    def _push(self, time: float, picture: Frame) -> None:
         if self._resampler is None:
-            self._resampler, pipeline.origin = Resampler(time, picture, math.inf), time
+            self._resampler, self._segmenter.origin = Resampler(time, picture, math.inf), time
         elif time - self._last_time >= _STALL_SECONDS:
             self._group += self._resampler.finish()
-            updates = self._catch_up() + pipeline.stall(self._last_time, time)
+            self._catch_up()
+            self._note(self._segmenter.stall(self._last_time, time))
             self._resampler = Resampler(time, picture, math.inf)
         else:
             for tick in self._resampler.push(time, picture):
                 self._group.append(tick)
                 if len(self._group) == self._options.mesh_every:
-                    updates += self._track() + self._skip_to_the_pause()
+                    self._track()
+                    self._skip_to_the_pause()
         self._last_time = time
-        return self._passed_on(updates)
 
-    def _track(self) -> list[Update]:
+    def _track(self) -> None:
         group, self._group = self._group, []
-        steps = self._follower.steps(group) if group else []
-        return self._hear(frame for step in steps for frame in self._cropper.push(step))
+        for step in self._follower.steps(group) if group else []:
+            self._hear(self._cropper.push(step))
 
-    def _skip_to_the_pause(self) -> list[Update]:
+    def _skip_to_the_pause(self) -> None:
         """Crops wait for the frames that steady them. A final does not wait for crops of lips at rest."""
-        cropper = self._cropper
-        if not (self._pipeline.awaits(cropper.waiting) and self._pipeline.rests_in(rest := cropper.rest())):
-            return []
-        cropper.skip_rest()
-        return self._hear(rest)
+        if self._segmenter.awaits(self._cropper.waiting) and self._segmenter.rests_in(self._cropper.peek()):
+            self._hear(self._cropper.flush())
 
-    def _catch_up(self) -> list[Update]:
-        updates = self._track() + self._hear(self._cropper.rest())
-        self._cropper.skip_rest()
+    def _catch_up(self) -> None:
+        self._track()
+        self._hear(self._cropper.flush())
+
+    def _finish(self) -> None:
+        self._catch_up()
+        self._release()
+        self._note(self._segmenter.finish())
+
+    def _hear(self, mouth_frames: Iterable[MouthFrame]) -> None:
+        for frame in mouth_frames:
+            self._note(self._segmenter.push(frame))
+
+    def _note(self, updates: list[Update]) -> None:
+        """The finals of a hold wait for its release."""
+        pressed = self._segmenter.pressed
+        self._hold += [update for update in updates if pressed and (update.final or update.message)]
+        self._updates += [update for update in updates if not (pressed and update.final)]
+
+    def _drain(self) -> list[Update]:
+        updates, self._updates = self._updates, []
         return updates
 
-    def _hear(self, mouth_frames: Iterable[MouthFrame]) -> list[Update]:
-        return [update for frame in mouth_frames for update in self._pipeline.push(frame)]
-
-    def _passed_on(self, updates: list[Update]) -> list[Update]:
-        updates, self._before_hold = self._before_hold + updates, []
-        if self._hold is None:
-            return updates
-        self._hold += updates
-        return [update for update in updates if not update.final]
-
-    def _release(self) -> list[Update]:
-        if self._hold is None:
-            return []
-        events = self._passed_on(self._catch_up())
-        held, self._hold = self._hold + self._pipeline.release(), None
-        hidden = self._pipeline.is_hidden or any(update.message for update in held)
-        nothing = Transcript(
-            reason="interrupted" if hidden else "still", calibrated=self._pipeline.reader.calibrated
-        )
-        now = round(self._last_time, 3)
-        finals = [update for update in held if update.final]
-        heard = [one for one in finals if one.alternatives or one.text]
-        return events + (heard or finals[-1:] or [Update("final", now, now, nothing)])
+    def _release(self) -> None:
+        segmenter, listener, now = self._segmenter, self._listener, round(self._last_time, 3)
+        if not segmenter.pressed:
+            return
+        self._catch_up()
+        self._note(segmenter.finish())
+        segmenter.pressed = False
+        if isinstance(listener, Pipeline):
+            hidden = segmenter.is_hidden or any(update.message for update in self._hold)
+            nothing = Transcript(
+                reason="interrupted" if hidden else "still", calibrated=listener.reader.calibrated
+            )
+            finals = [update for update in self._hold if update.final]
+            heard = [one for one in finals if one.alternatives or one.text]
+            self._updates += heard or finals[-1:] or [Update("final", now, now, nothing)]

@@ -64,4 +64,4 @@ def crop_mouths(steps: Iterable[TrackedFrame], spec: CropSpec) -> Iterator[Mouth
     feed = MouthCropper(spec)
     for step in steps:
         yield from feed.push(step)
-    yield from feed.rest()
+    yield from feed.flush()

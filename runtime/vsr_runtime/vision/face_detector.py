@@ -39,6 +39,15 @@ class Square:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(picture, self.to_picture(size), (size, size), flags=flags)
 
+    def upright(self) -> tuple[int, int, int, int]:
+        """Its x, y, width and height, were it not turned."""
+        return (
+            round(self.x - self.side / 2),
+            round(self.y - self.side / 2),
+            round(self.side),
+            round(self.side),
+        )
+
     def distance_to(self, other: "Square") -> float:
         return math.dist((self.x, self.y), (other.x, other.y))
 

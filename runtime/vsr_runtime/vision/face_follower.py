@@ -9,13 +9,14 @@ from itertools import islice
 import numpy as np
 
 from vsr_runtime.errors import VideoError
+from vsr_runtime.limits import FPS
 from vsr_runtime.threads import submit
 from vsr_runtime.vision.face_detector import Square
 from vsr_runtime.vision.face_mesh import Face
 from vsr_runtime.vision.frames import Frame, FrameOptions, Region
 from vsr_runtime.vision.landmarks import FacePicker
 from vsr_runtime.vision.precropped import refuse_a_crop
-from vsr_runtime.vision.tracker import FaceTracker, looks_blue
+from vsr_runtime.vision.tracker import FaceTracker, faces_beside, looks_blue
 
 # Threads that seldom wait for each other are faster. Large pictures get few groups, to bound the memory.
 _BYTES_AHEAD, _GROUPS_AHEAD = 24_000_000, (2, 25)
@@ -43,9 +44,21 @@ class TrackedFrame:
 class FaceFollower:
     def __init__(self, options: FrameOptions) -> None:
         self._options, self._tracker, self._picker = options, FaceTracker(), FacePicker()
-        self._latest: TrackedFrame | None = None
+        self.latest: TrackedFrame | None = None
         self._blue_first: bool | None = None
         self._beside: Region | None = None
+        self._other: Region | None = None
+        self._ticks = self._look_again_at = 0
+
+    def other_face(self) -> Region | None:
+        """The largest face beside the speaker's. It is looked for on demand, and at most twice a second."""
+        if (step := self.latest) and step.face and self._ticks >= self._look_again_at:
+            others = faces_beside(step.frame.picture, step.face.region())
+            self._other, self._look_again_at = (
+                others[0].box.upright() if others else None,
+                self._ticks + FPS // 2,
+            )
+        return self._other
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
         """It works in a thread of its own, while the caller's decodes ahead and crops behind."""
@@ -68,29 +81,29 @@ class FaceFollower:
 
     def steps(self, group: list[Frame]) -> list[TrackedFrame]:
         moves = (
-            self._latest is not None and group[-1] is not self._latest.frame and not self._resized(group[-1])
+            self.latest is not None and group[-1] is not self.latest.frame and not self._resized(group[-1])
         )
         may_interpolate = moves and len(group) > 1 and all(frame.faces is None for frame in group)
         interpolated = self._tracker.interpolate(group[-1].picture, len(group)) if may_interpolate else None
-        steps = []
+        steps, self._ticks = [], self._ticks + len(group)
         for index, frame in enumerate(group):
-            latest = self._latest
+            latest = self.latest
             if latest is not None and frame is latest.frame:
                 face = interpolated[index] if interpolated else latest.face
-                self._latest = replace(
+                self.latest = replace(
                     latest, face=face, chose_again=False, new_face=False, repeats=latest.repeats + 1
                 )
             elif self._options.cropped:
-                self._latest = TrackedFrame(frame, None, self._options.color == "bgr", is_crop=True)
+                self.latest = TrackedFrame(frame, None, self._options.color == "bgr", is_crop=True)
             elif frame.faces is None:
-                self._latest = self._tracked(frame, interpolated[index] if interpolated else None)
+                self.latest = self._tracked(frame, interpolated[index] if interpolated else None)
             else:
-                self._latest = self._picked(frame, frame.faces)
-            steps.append(self._latest)
+                self.latest = self._picked(frame, frame.faces)
+            steps.append(self.latest)
         return steps
 
     def _resized(self, frame: Frame) -> bool:
-        return self._latest is not None and frame.picture.shape != self._latest.frame.picture.shape
+        return self.latest is not None and frame.picture.shape != self.latest.frame.picture.shape
 
     def _tracked(self, frame: Frame, interpolated: Face | None) -> TrackedFrame:
         tracker, color, before = self._tracker, self._options.color, self._tracker.chose_again

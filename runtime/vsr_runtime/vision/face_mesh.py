@@ -28,6 +28,11 @@ class Face:
     points: Floats  # (468, 2), in picture pixels
     presence: float  # a logit: above zero, the mesh believes that this is a face
 
+    def box(self) -> tuple[int, int, int, int]:
+        """Its x, y, width and height."""
+        (x, y), (width, height) = self.points.min(axis=0), np.ptp(self.points, axis=0)
+        return round(x), round(y), round(width), round(height)
+
     def region(self) -> Square:
         """Where the mesh should look in the next frame."""
         across, down = self.points[263] - self.points[33]

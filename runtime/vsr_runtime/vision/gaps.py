@@ -1,8 +1,8 @@
 """The one policy for frames in which the mouth cannot be seen: bridge a short gap, and name a long one."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import median_high
 
@@ -14,11 +14,13 @@ from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.lip_crop import MouthFrame
 from vsr_runtime.vision.mouth_check import CROPPED_ADVICE, MouthCrop, Problem
 from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES, moving_frames
+from vsr_runtime.vision.precropped import usual_lips
 
+HARMLESS_FRAMES = 2
+"""A camera of 10 fps misses this many ticks in a row. They hide no word, and do not count as made up."""
 LONGEST_BRIDGE_FRAMES = 8
 MOST_BRIDGED_IN_A_SECOND = 12
-CLEARANCE_FRAMES = 6
-"""Speech that comes closer than this to a long gap may have gone on inside it."""
+_CLEARANCE_FRAMES = 6
 _GOOD_FRAMES_TO_RESUME = 5
 _WARM_UP_FRAMES = 20
 _FACELESS = (Problem.NO_FACE, Problem.NO_WHOLE_FACE, Problem.NO_LIGHT)
@@ -41,6 +43,14 @@ class Gap:
     end: int
     fps: float | None = None
     """The true frame rate, where frames are missing all the time."""
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
+    def touches(self, first: int, end: int) -> bool:
+        """Whether speech in these ticks comes so close that it may have gone on inside the gap."""
+        return self.end + _CLEARANCE_FRAMES > first and self.start - _CLEARANCE_FRAMES < end
 
     @property
     def is_warm_up(self) -> bool:
@@ -105,7 +115,13 @@ class GapBridge:
             return frames
         before, self._last = self._last or frame.mouth, frame.mouth
         nearest = [before] * (missed // 2) + [frame.mouth] * (missed - missed // 2)
-        return [*(BridgedFrame(at, one, True) for at, one in enumerate(nearest, frame.tick - missed)), frame]
+        return [
+            *(
+                BridgedFrame(at, replace(one, is_new=False), missed > HARMLESS_FRAMES)
+                for at, one in enumerate(nearest, frame.tick - missed)
+            ),
+            frame,
+        ]
 
     def _miss(self) -> list[Gap]:
         self.unseen, self._returning = self.unseen + 1, []
@@ -157,6 +173,12 @@ def clip_of(frames: Sequence[BridgedFrame], spec: CropSpec, origin: float = 0.0)
     )
 
 
+def frames_in(clip: LipClip) -> Iterator[BridgedFrame]:
+    lips = usual_lips(clip.spec)
+    for tick, crop in enumerate(clip.crops):
+        yield BridgedFrame(tick, MouthCrop(crop, lips), clip.made_up is not None and clip.made_up[tick])
+
+
 def bridge_gaps(mouth_frames: Sequence[MouthFrame], spec: CropSpec) -> LipClip:
     """One take as one clip. A long gap is an error, unless all of the movement keeps clear of it."""
     require_face(mouth_frames)
@@ -179,6 +201,6 @@ def bridge_gaps(mouth_frames: Sequence[MouthFrame], spec: CropSpec) -> LipClip:
         raise commonest_gap(gaps).error()
     clip, ticks = spoken[0]
     for gap in gaps:
-        if gap.end + CLEARANCE_FRAMES > ticks[0] and gap.start - CLEARANCE_FRAMES <= ticks[-1]:
+        if gap.touches(ticks[0], ticks[-1] + 1):
             raise gap.error()
     return clip

@@ -31,6 +31,17 @@ class CropSpec:
         return f"{self.height}x{self.width} {self.color} (geometry {self.geometry})"
 
 
+@dataclass(frozen=True)
+class Framing:
+    """How much rest a backbone expects around and inside speech, in frames."""
+
+    lead: int = 10
+    tail: int = 12
+    """At most. A span never waits for more of it than `Endpointing.pause`."""
+    longest_rest: int = 8
+    """A longer one inside a span is a hesitation, and is cut to half of this."""
+
+
 @dataclass(frozen=True, eq=False)
 class LipClip:
     """Aligned mouth crops at 25 fps: uint8, (T, 96, 96) by default."""

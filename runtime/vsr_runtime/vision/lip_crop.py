@@ -3,13 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
+from vsr_runtime.limits import FPS
 from vsr_runtime.vision.face_follower import TrackedFrame
 from vsr_runtime.vision.face_mesh import LEFT_EYE, LIPS, NOSE, RIGHT_EYE, Face
 from vsr_runtime.vision.frames import Region
@@ -90,7 +91,8 @@ def _crop(patch: MouthPatch, anchors: np.ndarray, spec: CropSpec) -> MouthCrop:
     )
     crop = cv2.warpAffine(pixels, matrix, (spec.width, spec.height), borderMode=cv2.BORDER_REPLICATE)
     lips = (scale * patch.lips + shift).view(float).reshape(-1, 2).astype(np.float32)
-    return MouthCrop(crop, lips, float(abs(anchors[1] - anchors[0])), patch.mouth_in_frame)
+    eyes, width = float(abs(anchors[1] - anchors[0])), float(abs(patch.lips[10] - patch.lips[0]))
+    return MouthCrop(crop, lips, eyes, width, patch.mouth_in_frame)
 
 
 def _window(picture: Pixels, left: int, top: int, side: int) -> Pixels:
@@ -136,6 +138,7 @@ class _Waiting:
     frozen_for: int = 0
     """Of a long freeze that ends with this frame."""
     shot: int = 0
+    repeats: int = 0
     ready: MouthFrame | None = None
     """Where there is nothing to steady."""
 
@@ -150,6 +153,7 @@ class MouthCropper:
         self._last: tuple[Pixels, MouthPatch] | None = None
         self._shot = self._frozen_for = self._readable_for = 0
         self._beside: Region | None = None
+        self.recent: deque[MouthFrame] = deque(maxlen=FPS)
 
     def push(self, step: TrackedFrame) -> list[MouthFrame]:
         waiting, self._beside = self._waiting, step.beside
@@ -165,20 +169,24 @@ class MouthCropper:
         ):
             mouth_frames.append(self._crop(0))
             self._past.append(waiting.popleft())
+        self.recent += mouth_frames
         return mouth_frames
 
     @property
     def waiting(self) -> int:
         return len(self._waiting)
 
-    def rest(self) -> list[MouthFrame]:
+    def peek(self) -> list[MouthFrame]:
         """The ticks that still wait, as they would come out if nothing followed."""
         return list(map(self._crop, range(len(self._waiting))))
 
-    def skip_rest(self) -> None:
-        """For a caller that has used `rest`."""
+    def flush(self) -> list[MouthFrame]:
+        mouth_frames = self.peek()
         self._past.extend(self._waiting)
         self._waiting.clear()
+        return mouth_frames
+
+    rest = flush
 
     def _cut_patch(self, step: TrackedFrame) -> _Waiting:
         picture = step.frame.picture
@@ -199,7 +207,9 @@ class MouthCropper:
             if not step.repeats:
                 change = change_between(self._last[0], picture, complex(patch.anchors[3]), 0.6 * abs(eyes))
         self._last = picture, patch
-        return _Waiting(patch, None, new_face=step.new_face, change=change, shot=self._shot)
+        return _Waiting(
+            patch, None, new_face=step.new_face, change=change, shot=self._shot, repeats=step.repeats
+        )
 
     def _note_repeats(self, by_timestamps: int) -> None:
         newest, *earlier = reversed(self._waiting)
@@ -223,6 +233,7 @@ class MouthCropper:
         near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
         patches = [one.patch for one in near if one.patch is not None and one.shot == current.shot]
         mouth = crop_mouth(current.patch, patches, self._spec)
+        mouth = replace(mouth, is_new=False) if current.change.frozen or current.repeats else mouth
         problem = current.problem or find_problem(mouth, self._readable_for % _COVER_CHECK_EVERY == 0)
         self._readable_for = 0 if problem else self._readable_for + 1
         following = [one.change for one in islice(self._waiting, index + 1, index + 1 + _FRAMES_AFTER_A_JUMP)]

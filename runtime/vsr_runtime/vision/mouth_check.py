@@ -39,8 +39,10 @@ class Problem(Enum):
 class MouthCrop:
     pixels: Pixels
     lips: Floats  # (40, 2), in crop pixels
-    eye_distance: float  # in picture pixels
-    in_frame: bool
+    eye_distance: float = 0.0  # in picture pixels, or zero where only the crop is known
+    width: float = 0.0  # the mouth's, likewise
+    in_frame: bool = True
+    is_new: bool = True  # false where it repeats another tick's picture
 
 
 def find_problem(mouth: MouthCrop, looks_for_cover: bool = True) -> Problem | None:

@@ -31,7 +31,7 @@ def as_mouth(picture: Pixels, spec: CropSpec, blue_first: bool) -> MouthCrop:
     height = max(round(picture.shape[0] * spec.width / picture.shape[1]), 1)
     scaled = cv2.resize(picture, (spec.width, height), interpolation=cv2.INTER_AREA)
     rows = (np.arange(spec.height) + (height - spec.height) // 2).clip(0, height - 1)
-    return MouthCrop(pixels=scaled[rows], lips=usual_lips(spec), eye_distance=0, in_frame=True)
+    return MouthCrop(scaled[rows], usual_lips(spec))
 
 
 def may_be_a_crop(picture: Pixels) -> bool:

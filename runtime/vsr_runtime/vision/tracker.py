@@ -107,7 +107,7 @@ class FaceTracker:
         ]
 
     def _larger_face(self, picture: Pixels, last: Square) -> Face | None:
-        others = [found for found in detect_faces(picture, last.angle) if not _is_inside(found, last)]
+        others = faces_beside(picture, last)
         self.other = _region(others[0]) if others else None
         if others and _region(others[0]).side > last.side:
             face = self._settle(picture, _region(others[0]))
@@ -125,8 +125,7 @@ class FaceTracker:
                 return face
             # Looking for the others only now, in the last picture of the speaker, keeps tracking cheap.
             assert self._picture is not None
-            beside = detect_faces(self._picture, last.angle)
-            self._bystanders = Bystanders([one.box for one in beside if not _is_inside(one, last)])
+            self._bystanders = Bystanders([one.box for one in faces_beside(self._picture, last)])
         if self._lost_for > _LEFT_AFTER:
             return self._first_face(picture)
         near = detect_near(picture, last)
@@ -211,8 +210,11 @@ def _region(found: Detection) -> Square:
     return Square(found.box.x, found.box.y, found.box.side * REGION_MARGIN, found.box.angle)
 
 
-def _is_inside(found: Detection, region: Square) -> bool:
-    return found.box.distance_to(region) < region.side / 3
+def faces_beside(picture: Pixels, region: Square) -> list[Detection]:
+    """Largest first."""
+    return [
+        one for one in detect_faces(picture, region.angle) if one.box.distance_to(region) >= region.side / 3
+    ]
 
 
 def _has_jumped(before: Square, after: Square) -> bool:

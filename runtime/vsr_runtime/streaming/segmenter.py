@@ -1,0 +1,230 @@
+"""The one way from mouth crops to spans of speech: gaps, movement and the endpointer. It has no network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from vsr_runtime.decoding.hypothesis import Completion
+from vsr_runtime.decoding.transcript import Kind, Update
+from vsr_runtime.limits import FPS
+from vsr_runtime.streaming.endpointer import Endpointer, Endpointing, Span
+from vsr_runtime.streaming.speech import Speech
+from vsr_runtime.vision.frames import Region
+from vsr_runtime.vision.gaps import HARMLESS_FRAMES, BridgedFrame, Gap, GapBridge, clip_of
+from vsr_runtime.vision.lip_clip import CropSpec, Framing, LipClip
+from vsr_runtime.vision.lip_crop import MouthFrame
+from vsr_runtime.vision.mouth_check import Problem
+from vsr_runtime.vision.movement import MovementDetector
+from vsr_runtime.vision.quality import quality_of
+
+_KINDS: dict[Problem, Kind] = {
+    Problem.NO_FACE: "face lost",
+    Problem.NO_WHOLE_FACE: "face lost",
+    Problem.NO_LIGHT: "face lost",
+    Problem.NEW_FACE: "face changed",
+    Problem.NO_FRAMES: "frames missing",
+}
+_SILENT_FRAMES_BEFORE_A_HINT = 10 * FPS
+
+
+@dataclass(frozen=True)
+class SegmenterOptions:
+    spec: CropSpec = field(default_factory=CropSpec)
+    endpointing: Endpointing = field(default_factory=Endpointing)
+    framing: Framing = field(default_factory=Framing)
+    push_to_talk: bool = False
+
+
+@dataclass(eq=False)
+class Segment:
+    """One span of speech, with a little rest at each end."""
+
+    frames: Sequence[BridgedFrame]
+    moving: Sequence[bool]
+    options: SegmenterOptions
+    origin: float
+    """The time of tick zero."""
+    gap_before: Gap | None = None
+    gap_after: Gap | None = None
+    """Set only where the lips moved so close to the gap that it may hide some of the speech."""
+    is_full: bool = False
+    """It was cut for its length, and the speech goes on."""
+
+    @property
+    def start(self) -> float:
+        return self.origin + self.frames[0].tick / FPS
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.frames) / FPS
+
+    @cached_property
+    def clip(self) -> LipClip:
+        return clip_of(self.frames, self.options.spec, self.origin)
+
+    @cached_property
+    def speech(self) -> Speech:
+        moved = [frame for frame, moves in zip(self.frames, self.moving, strict=True) if moves]
+        picture = quality_of([frame.mouth for frame in moved or self.frames])
+        return Speech.of(self.clip, self.moving, self.options.framing, picture)
+
+    def if_touching(self, gap: Gap | None) -> Gap | None:
+        ticks = [frame.tick for frame, moves in zip(self.frames, self.moving, strict=True) if moves]
+        return gap if gap and ticks and gap.touches(ticks[0], ticks[-1] + 1) else None
+
+
+class Listener:
+    """What a segmenter asks and tells. This one reads nothing, and only collects the segments."""
+
+    def __init__(self, options: SegmenterOptions) -> None:
+        self.options, self.segments = options, list[Segment]()
+        self.heard_speech = self.owes_a_final = False
+
+    def completion(self, segment: Segment) -> Completion:
+        """At a rest. The answer sets how long the rest must last to end the segment."""
+        return Completion.OPEN
+
+    def grown(self, segment: Segment) -> list[Update]:
+        """At each frame of movement."""
+        return []
+
+    def ended(self, segment: Segment) -> tuple[list[Update], int]:
+        """Also says how many frames it used. The rest of a full segment starts the next one."""
+        self.segments.append(segment)
+        self.heard_speech = True
+        return [], len(segment.frames)
+
+
+class Segmenter:
+    """Tick n is at `origin` plus n / 25 s. It holds one span's frames at most."""
+
+    def __init__(self, listener: Listener, origin: float = 0.0) -> None:
+        self.listener, self.origin, self._bridge = listener, origin, GapBridge()
+        self.pressed = self._hinted = False
+        self._beside: Region | None = None
+        self.gap: Gap | None = None
+        """The one that lasts now."""
+        self.gaps: dict[Problem, Gap] = {}
+        """The longest of each kind."""
+        self._asked: tuple[Span, Segment] | None
+        self._gap_before: Gap | None
+        self._restart()
+
+    @property
+    def tick(self) -> int:
+        return self._bridge.tick
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.gap is not None or self.tick == self._bridge.unseen
+
+    @property
+    def in_speech(self) -> bool:
+        return self._endpointer.so_far is not None
+
+    def switch(self, listener: Listener) -> None:
+        """The new listener is given the whole of any speech that is under way."""
+        self.listener, self._asked, options = listener, None, listener.options
+        self._endpointer.configure(options.endpointing, options.push_to_talk, options.framing)
+
+    def push(self, frame: MouthFrame) -> list[Update]:
+        updates = []
+        for item in self._bridge.push(frame):
+            updates += self._break(item) if isinstance(item, Gap) else self.hear(item)
+        if gap := self.gap:
+            self.gaps[gap.problem] = max(self.gaps.get(gap.problem, gap), gap, key=lambda one: one.length)
+        self._beside = self._beside or frame.beside
+        return updates + (self.other_face() if self.tick >= _SILENT_FRAMES_BEFORE_A_HINT else [])
+
+    def hear(self, frame: BridgedFrame) -> list[Update]:
+        updates, endpointer = [], self._endpointer
+        if self.gap is not None:
+            updates.append(self._event("mouth visible", frame.tick))
+            self._gap_before, self.gap = None if self.gap.is_warm_up else self.gap, None
+        moving = self._movement.moves(frame.mouth.pixels)
+        if endpointer.held and not self.pressed:
+            return updates
+        self._frames.append((frame, moving))
+        if asked := endpointer.push(None if frame.made_up else moving):
+            self._asked = asked, self._segment(asked)
+            endpointer.tell(self.listener.completion(self._asked[1]))
+        if ended := endpointer.take():
+            updates += self.listener.ended(self._segment(ended))[0]
+        elif endpointer.is_full and (span := endpointer.so_far):
+            finals, used = self.listener.ended(replace(self._segment(span), is_full=True))
+            updates += finals
+            endpointer.cut(span.start + used)
+        elif moving and (span := endpointer.so_far):
+            updates += self.listener.grown(self._segment(span))
+        del self._frames[: len(self._frames) - (endpointer.frames - endpointer.keep_from)]
+        return updates
+
+    def finish(self, gap: Gap | None = None) -> list[Update]:
+        """Ends what is open. `gap` says that the mouth has gone out of sight."""
+        if gap is None and self._bridge.unseen > HARMLESS_FRAMES:
+            gap = Gap(self._bridge.problem, self.tick - self._bridge.unseen, self.tick)
+        finals = []
+        if span := self._endpointer.finish():
+            segment = self._segment(span)
+            segment.gap_after = segment.if_touching(gap)
+            finals = self.listener.ended(segment)[0]
+        self._restart()
+        return finals
+
+    def stall(self, start: float, end: float) -> list[Update]:
+        """No frame came between these times. The next tick is at `end`."""
+        updates = [
+            u for gap in self._bridge.interrupt(Problem.NO_FRAMES, self.tick) for u in self._break(gap)
+        ]
+        self.origin = end - self.tick / FPS
+        return [u if u.final else replace(u, start=round(start, 3), end=round(end, 3)) for u in updates]
+
+    def awaits(self, frames: int) -> bool:
+        """Whether this many more frames of rest could end an utterance."""
+        return 0 < self._endpointer.rest_needed <= frames and not self._bridge.unseen
+
+    def rests_in(self, frames: Sequence[MouthFrame]) -> bool:
+        movement = self._movement.copy()
+        return not any(
+            f.mouth is None or f.problem or f.after or movement.moves(f.mouth.pixels) for f in frames
+        )
+
+    def other_face(self) -> list[Update]:
+        """Once, where the chosen face has said nothing and another is in view."""
+        self._hinted |= self.listener.heard_speech
+        if self._beside is None or self._hinted or self.in_speech or self._endpointer.held:
+            return []
+        self._hinted = True
+        message = (
+            "the largest face does not speak, and there is a second face. "
+            f"To read that one, give --region {','.join(map(str, self._beside))} "
+            f"(region={self._beside} in Python)."
+        )
+        return [self._event("other face", 0, message)]
+
+    def _restart(self) -> None:
+        options = self.listener.options
+        self._endpointer = Endpointer(options.endpointing, options.push_to_talk, options.framing)
+        self._movement, self._frames = MovementDetector(), list[tuple[BridgedFrame, bool]]()
+        self._asked = self._gap_before = None
+
+    def _break(self, gap: Gap) -> list[Update]:
+        updates, earlier, self.gap = self.finish(gap), self.gap, gap
+        kind = _KINDS.get(gap.problem, "mouth hidden")
+        if earlier is None or kind != _KINDS.get(earlier.problem, "mouth hidden"):
+            updates.append(self._event(kind, gap.start, gap.message()))
+        return updates
+
+    def _segment(self, span: Span) -> Segment:
+        """A span that was asked about stays the same object, so that the listener reads it only once."""
+        if self._asked and self._asked[0] == span:
+            return self._asked[1]
+        first = self._endpointer.frames - len(self._frames)
+        frames, moving = zip(*self._frames[span.start - first : span.end - first], strict=True)
+        segment = Segment(frames, moving, self.listener.options, self.origin)
+        segment.gap_before = segment.if_touching(self._gap_before)
+        return segment
+
+    def _event(self, kind: Kind, since: int, message: str = "") -> Update:
+        start, end = (round(self.origin + tick / FPS, 3) for tick in (since, max(self.tick - 1, since)))
+        return Update(kind=kind, start=start, end=end, message=message)
