@@ -13,7 +13,6 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.inference.encoding import Encode
 from vsr_runtime.limits import FPS
 from vsr_runtime.phrases.decoding_graph import DecodingGraph, Vocabulary
-from vsr_runtime.streaming.endpointer import Endpointer, Endpointing
 from vsr_runtime.streaming.recording import spans_of, speech_of
 from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.speech import Speech
@@ -77,7 +76,7 @@ class TextExamples:
 
     def of_talk(self, clip: LipClip, number: int) -> Iterator[Example]:
         """Of real speech that is no command."""
-        for speech in spans_of(clip, Endpointer(Endpointing())):
+        for speech in spans_of(clip):
             yield from self._read(
                 number, REAL_TALK, speech, (), [*self._usual, self._list(self._others(()) + self._pieces())]
             )

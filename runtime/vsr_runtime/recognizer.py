@@ -267,7 +267,7 @@ class Recognizer:
     ) -> Stream:
         """For a camera's callback, which pushes each frame with its time."""
         options = FrameOptions(color=color, region=region, cropped=cropped)
-        return Stream(lambda: self.pipeline(partials, push_to_talk), options)
+        return Stream(self.pipeline(partials, push_to_talk), options)
 
     def log_probs(self, frames: Any) -> Floats:
         """(T, tokens) from a CTC network, or (1, classes) from one that classifies words."""
@@ -340,6 +340,7 @@ class Recognizer:
         options = PipelineOptions(
             spec=self.crop_spec,
             endpointing=self._options.endpointing,
+            framing=self._engine.manifest.framing,
             partials=partials,
             sparse_partials=partials and self.backend == "cpu" and self._engine.is_large,
             push_to_talk=push_to_talk,

@@ -10,7 +10,7 @@ from typing import Final, Literal
 from vsr_runtime.errors import EngineError
 from vsr_runtime.formats.calibration import Calibrations, from_version_1
 from vsr_runtime.formats.headers import BackboneId, Document, Format
-from vsr_runtime.vision.lip_clip import CropSpec
+from vsr_runtime.vision.lip_clip import CropSpec, Framing
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,7 @@ class Manifest:
     """All that the backbone learned, where those are too few for it to read others."""
     front_end_reach: int | None = None
     """If the encoder also comes in halves: how many frames to each side a frame's features depend on."""
+    framing: Framing = field(default_factory=Framing)
 
     @property
     def graphs(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encode
 from vsr_runtime.limits import FPS, MAX_TAKE_SECONDS
 from vsr_runtime.phrases.samples import sample_of
-from vsr_runtime.streaming.endpointer import Endpointer, Endpointing
+from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.recording import spans_of, speech_of
 from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.vision.lip_clip import LipClip
@@ -27,7 +27,7 @@ def sample_of_take(take: LipClip, encode: Encode, network: str) -> Sample:
 
 def samples_of_others(clip: LipClip, encode: Encode, network: str) -> list[Sample]:
     """Talk may go on for long, and is cut into stretches as long as a command."""
-    spans = spans_of(clip, Endpointer(Endpointing(longest=_LONGEST_OTHER_SECONDS)))
+    spans = spans_of(clip, Endpointing(longest=_LONGEST_OTHER_SECONDS))
     return [sample_of_speech(speech, encode, network) for speech in spans]
 
 
