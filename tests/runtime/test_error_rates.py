@@ -21,7 +21,7 @@ def test_a_steady_gain_is_found_though_clips_differ_far_more_than_the_readings()
     gain, loss = compared(before, after), compared(after, before)
     assert (gain.verdict, loss.verdict) == ("helped", "hurt")
     assert gain.low < gain.difference == pytest.approx(-1 / 6) and gain.difference < gain.high
-    assert str(gain).startswith("helped: WER -16.7 points (95% interval -")
+    assert str(gain).startswith("helped: WER -16.7 points (8 paired clips, 95% interval -")
 
 
 def test_five_clips_are_never_evidence():

@@ -7,7 +7,6 @@ from pathlib import Path
 from vsr_runtime.decoding.transcript import Transcript
 from vsr_runtime.errors import VideoError
 from vsr_runtime.evaluation.error_rates import score
-from vsr_runtime.evaluation.reliability import Reliability, reliabilities
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.limits import FPS, MAX_VIDEO_SECONDS
 from vsr_runtime.progress import OnProgress, Progress, quietly
@@ -28,8 +27,6 @@ class Evaluation:
     clips: list[LabelledClip]
     transcripts: dict[str, list[Transcript]]
     scores: dict[str, Score]
-    left_out: list[LeftOut]
-    """Clips and labels without a partner. They are not scored."""
     unreadable: list[LeftOut]
     """Their words count as missed, so a reader gains nothing by failing on a hard clip."""
 
@@ -40,12 +37,11 @@ class Evaluation:
     def miss_rate(self, name: str) -> float:
         return sum(not result.text for result in self.transcripts[name]) / len(self.clips)
 
-    def reliability(self, name: str) -> dict[str, Reliability]:
-        return reliabilities(self.transcripts[name], [clip.words for clip in self.clips])
-
 
 @dataclass(frozen=True)
 class FalseCommands:
+    """What a reader gave for clips that are no command."""
+
     clips: int
     seconds: float
     """Of the clips that could be read."""
@@ -54,6 +50,7 @@ class FalseCommands:
 
     @property
     def per_clip(self) -> float:
+        """The share of the clips that gave any."""
         return len(self.commands) / self.clips
 
     @property
@@ -70,11 +67,11 @@ class FalseCommands:
 def evaluate(
     readers: Readers,
     folder: Path,
-    labels: Path | None = None,
+    labelled: tuple[list[LabelledClip], list[LeftOut]] | None = None,
     on_progress: OnProgress = quietly,
     cropped: bool = False,
 ) -> Evaluation:
-    clips, left_out = read_labels(folder, labels)
+    clips, left_out = labelled or read_labels(folder)
     *_, reader = readers.values()
     notes = [f"left out {problem}" for problem in left_out] + [clip.ambiguity for clip in clips]
     for clip in {clip.words: clip for clip in reversed(clips)}.values():
@@ -93,7 +90,7 @@ def evaluate(
     scores = {
         name: score(truths, [spoken_words(one.text) for one in read]) for name, read in transcripts.items()
     }
-    return Evaluation(clips, transcripts, scores, left_out, unreadable)
+    return Evaluation(clips, transcripts, scores, unreadable)
 
 
 def count_false_commands(
@@ -126,10 +123,9 @@ def _read_all(
 
     def read(clip: LabelledClip) -> tuple[dict[str, Transcript], float]:
         pipelines = [reader.pipeline() for reader in readers.values()]
+        options = FrameOptions(span=clip.span, cropped=cropped)
         with naming(clip.path):
-            results = read_together(
-                track_mouths(clip.path, spec, FrameOptions(cropped=cropped), MAX_VIDEO_SECONDS), pipelines
-            )
+            results = read_together(track_mouths(clip.path, spec, options, MAX_VIDEO_SECONDS), pipelines)
         return dict(zip(readers, results, strict=True)), pipelines[0].tick / FPS
 
     results = dict(crop_many(clips, read, on_progress, unreadable, f"reading {folder.name}", outcome))

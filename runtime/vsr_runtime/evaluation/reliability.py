@@ -1,4 +1,4 @@
-"""How well confidences foretell which words are right."""
+"""Calibration and discrimination of confidences: ECE and AUROC."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from vsr_runtime.decoding.transcript import Transcript
+from vsr_runtime.text.normalisation import spoken_words
 
 _BINS = 10
 
@@ -20,30 +21,31 @@ class Bin:
 
 @dataclass(frozen=True)
 class Reliability:
+    """How well the confidences of accepted words, or sentences, predict which are right."""
+
     count: int
     right: int
     ece: float
     """Expected calibration error: the mean gap between confidence and accuracy, over ten bins."""
     auroc: float | None
-    """The chance that a right one is surer than a wrong one. None unless there are both."""
+    """The chance that a right one has more confidence than a wrong one. None unless there are both."""
     bins: tuple[Bin, ...]
 
     def __str__(self) -> str:
         auroc = "undefined" if self.auroc is None else f"{self.auroc:.2f}"
-        return f"ECE {self.ece:.3f}, AUROC {auroc} ({self.right} of {self.count} right)"
+        return f"ECE {self.ece:.3f}, AUROC {auroc} ({self.count} accepted, {self.count - self.right} wrong)"
 
 
 def words_right(result: Transcript, truth: Sequence[str]) -> list[bool]:
-    right = [False] * len(result.words)
-    for block in Levenshtein.opcodes(
-        [word.word.lower() for word in result.words], list(truth)
-    ).as_matching_blocks():
-        right[block.a : block.a + block.size] = [True] * block.size
-    return right
+    """One word of a result, such as a hotword, may be several spoken ones. All of them must match."""
+    spoken = [(index, part) for index, word in enumerate(result.words) for part in spoken_words(word.word)]
+    edits = Levenshtein.editops([part for _, part in spoken], list(truth))
+    wrong = {spoken[edit.src_pos][0] for edit in edits if edit.tag != "insert"}
+    return [index not in wrong for index in range(len(result.words))]
 
 
 def all_right(result: Transcript, truth: Sequence[str]) -> bool:
-    return [word.word.lower() for word in result.words] == list(truth)
+    return spoken_words(" ".join(word.word for word in result.words)) == tuple(truth)
 
 
 def reliabilities(results: Sequence[Transcript], truths: Sequence[Sequence[str]]) -> dict[str, Reliability]:

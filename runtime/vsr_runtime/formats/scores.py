@@ -52,11 +52,15 @@ class Comparison:
         """Whether the interval lies below zero or above it. That takes at least six clips that differ."""
         return "helped" if self.high < 0 else "hurt" if self.low > 0 else "no evidence"
 
+    @property
+    def in_points(self) -> str:
+        """The difference and its interval, in percentage points."""
+        interval = f"95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}"
+        interval = "too few for an interval" if self.low <= -1 and self.high >= 1 else interval
+        return f"{100 * self.difference:+.1f} points ({self.clips} paired clips, {interval})"
+
     def __str__(self) -> str:
-        return (
-            f"{self.verdict}: WER {100 * self.difference:+.1f} points "
-            f"(95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f}, paired over {self.clips} clips)"
-        )
+        return f"{self.verdict}: WER {self.in_points}"
 
 
 @dataclass(frozen=True)

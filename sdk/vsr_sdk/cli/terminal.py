@@ -1,7 +1,7 @@
 """Results go to stdout and progress to stderr."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.progress import OnProgress, Progress
+from vsr_sdk.evaluation.report import score_lines
 
 
 def printable(text: str) -> str:
@@ -33,13 +34,12 @@ def show(text: str = "", err: bool = False, encoding: str | None = None) -> None
         click.echo(printable(text).encode(encoding) if encoding else printable(text), err=err)
 
 
+def show_lines(lines: Iterable[str]) -> None:
+    show("\n".join(map(one_line, lines)))
+
+
 def show_scores(scores: Mapping[str, Score], by_position: bool = False) -> None:
-    width = max(map(len, scores))
-    for name, score in scores.items():
-        show(f"{name:<{width}}  WER {score.wer}")
-        show(f"{'':<{width}}  CER {score.cer}")
-        if by_position:
-            show(f"{'':<{width}}  word errors by position: {' '.join(map(str, score.errors_by_position))}")
+    show_lines(score_lines(scores, by_position))
 
 
 @contextmanager

@@ -1,20 +1,32 @@
 import json
-from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from vsr_runtime.errors import GrammarError
-from vsr_runtime.evaluation import folder as evaluation
 from vsr_runtime.formats.atomic import check_file_target, write_file
-from vsr_runtime.recognizer import Recognizer
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.evaluation_plot import plot_evaluation
-from vsr_sdk.cli.terminal import one_line, progress_bars, show, show_scores
+from vsr_sdk.cli.terminal import progress_bars, show, show_lines
+from vsr_sdk.evaluation.run import EvaluationJob, OwnCommands
 
 _SENSITIVITIES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
+
+
+class _Rate(click.ParamType):
+    """A bare 15 is refused: taken as a share, it would pass every run."""
+
+    name = "rate"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        try:
+            rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        except ValueError:
+            rate = -1
+        if not 0 <= rate <= 1:
+            self.fail("give a share from 0 to 1, such as 0.15, or a percentage, such as 15%.", param, ctx)
+        return round(rate, 12)
 
 
 @click.command("eval")
@@ -24,6 +36,9 @@ _SENSITIVITIES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 @options.cropped
 @options.reader
 @options.output_format
+@click.option("--max-wer", type=_Rate(), help="Exit with status 1 above this WER, such as 0.15 or 15%.")
+@click.option("--max-miss", type=_Rate(), help="The same for the share of clips missed.")
+@click.option("--max-false", type=_Rate(), help="The same for the share of --not-commands that give a text.")
 @click.option(
     "--plot",
     type=options.PATH,
@@ -37,94 +52,45 @@ def evaluate(
     not_commands: Path | None,
     cropped: bool,
     output_format: str,
+    max_wer: float | None,
+    max_miss: float | None,
+    max_false: float | None,
     plot: Path | None,
     force: bool,
     **reader_options: Any,
 ) -> None:
-    """Score the base model on labelled clips and, with --prompt, the personalised one beside it."""
+    """Score a reader on labelled clips and, with --prompt, say whether the prompt helps."""
+    if max_false is not None and not_commands is None:
+        raise click.UsageError("--max-false needs clips that are no command. Add --not-commands DIR.")
     if plot is not None:
         if plot.suffix.lower() != ".svg":
             raise click.UsageError("--plot writes SVG. Name a .svg file.")
         check_file_target(plot, force)
     chosen = options.ReaderOptions(**reader_options)
-    reader = chosen.open()
-    readers = {**_base(reader), "personalised": reader} if chosen.prompt else {"base": reader}
-    sweep = {
-        f"{one:g}": reader.with_options(sensitivity=one, reject=True)
-        for one in _SENSITIVITIES
-        if plot and not_commands
-    }
+    job = EvaluationJob(video, labels, not_commands, cropped, _SENSITIVITIES if plot and not_commands else ())
     with progress_bars() as on_progress:
-        false = (
-            evaluation.count_false_commands(readers | sweep, not_commands, on_progress, cropped)
-            if not_commands
-            else {}
-        )
-        result = evaluation.evaluate(readers | sweep, video, labels, on_progress, cropped)
+        report, sweep = job.run(chosen.open(), OwnCommands.of(chosen.prompt, reader_options), on_progress)
     if output_format == "json":
-        show(json.dumps(_as_json(list(readers), result, false)))
+        show(json.dumps(report.to_dict()))
     else:
-        _show(readers, result, false)
+        show_lines(report.lines())
     if plot is not None:
-        trade_off = {name: (result.miss_rate(name), false[name].per_clip) for name in sweep}
-        write_file(
-            plot,
-            plot_evaluation({name: result.reliability(name) for name in readers}, trade_off).encode(),
-            force,
-        )
-
-
-def _base(reader: Recognizer) -> dict[str, Recognizer]:
-    """There is none where the base model can spell nothing that this user says."""
-    with suppress(GrammarError):
-        base = reader.unadapted()
-        base.check()
-        return {"base": base}
-    return {}
-
-
-def _show(
-    readers: evaluation.Readers, result: evaluation.Evaluation, false: dict[str, evaluation.FalseCommands]
-) -> None:
-    unreadable, left_out = len(result.unreadable), len(result.left_out)
-    show(f"{len(result.clips)} clips scored, {unreadable} of them unreadable; {left_out} left out")
-    show_scores({name: result.scores[name] for name in readers}, by_position=True)
-    for name, one in readers.items():
-        state = "calibrated" if one.calibrated else "not calibrated"
-        show(f"{name}: {result.rejected(name)} clips rejected; confidences are {state}")
-        for level, reliability in result.reliability(name).items():
-            show(f"  {level}: {reliability}")
-        if false:
-            show(f"  not commands: {false[name]}")
-            for file, texts in false[name].commands.items():
-                show(f"    {one_line(file)}: {one_line(' / '.join(texts))}")
-
-
-def _as_json(
-    names: list[str], result: evaluation.Evaluation, false: dict[str, evaluation.FalseCommands]
-) -> dict[str, Any]:
-    def of(name: str) -> dict[str, Any]:
-        score, own = result.scores[name], false.get(name)
-        return {
-            "wer": {"rate": score.wer.rate, **asdict(score.wer)},
-            "cer": {"rate": score.cer.rate, **asdict(score.cer)},
-            "errors_by_position": score.errors_by_position,
-            "rejected": result.rejected(name),
-            "confidence": {level: asdict(one) for level, one in result.reliability(name).items()},
-            "false_commands": own and {"per_clip": own.per_clip, "per_hour": own.per_hour, **asdict(own)},
+        trade_off = {
+            f"{sensitivity:g}": (one.miss_rate, one.false_commands.per_clip)
+            for sensitivity, one in sweep.items()
+            if one.false_commands
         }
-
-    clips = [
-        {
-            "file": str(clip.path),
-            "label": clip.text,
-            **{name: result.transcripts[name][i].text for name in names},
-        }
-        for i, clip in enumerate(result.clips)
-    ]
-    problems = {"left_out": result.left_out, "unreadable": result.unreadable}
-    return {
-        **{name: of(name) for name in names},
-        "clips": clips,
-        **{kind: list(map(asdict, found)) for kind, found in problems.items()},
-    }
+        confidence = {name: one.confidence for name, one in report.readers.items()}
+        write_file(plot, plot_evaluation(confidence, trade_off).encode(), force)
+    false_rate = report.false_commands.per_clip if report.false_commands else 0.0
+    gates = (
+        ("the WER", report.wer.rate, "--max-wer", max_wer),
+        ("the share of misses", report.miss_rate, "--max-miss", max_miss),
+        ("the share of false commands", false_rate, "--max-false", max_false),
+    )
+    if failures := [
+        f"{what} is {rate:.1%}, which is over {option} {100 * limit:g}%."
+        for what, rate, option, limit in gates
+        if limit is not None and round(rate, 12) > limit
+    ]:
+        raise click.ClickException("\nError: ".join(failures))
