@@ -2,10 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from vsr_runtime.enrolment.recordings import Recording
+from vsr_runtime.enrolment.user_text import ngrams_for
 from vsr_runtime.errors import VsrError
 from vsr_runtime.formats.calibration import Calibrations
 from vsr_runtime.formats.headers import BackboneId
@@ -51,13 +54,19 @@ class Learner(ABC):
 
 class DeviceLearner(Learner):
     def __init__(
-        self, engine: str | os.PathLike[str] | None, earlier: Prompt | None, obstacle: VsrError
+        self,
+        engine: str | os.PathLike[str] | None,
+        earlier: Prompt | None,
+        obstacle: VsrError | None = None,
+        text: Path | None = None,
     ) -> None:
         self.obstacle = obstacle
         user = User(Engines(engine, "auto").of(earlier), earlier)
         self._engine, manifest = user.engine, user.engine.manifest
         self.backbone, self.crop, self.rules = manifest.backbone, manifest.crop, manifest.grammar
         self.calibrations, self.earlier = user.engine.calibrations, earlier
+        if text is not None:
+            self.habits = Counter(user.prompt.header.habits) + ngrams_for(user.engine.folder, text)
 
     def encoder(self, prompt: Prompt) -> Encode:
         user = User(self._engine, prompt)

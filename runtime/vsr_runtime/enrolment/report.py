@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from vsr_runtime.formats.scores import Score
+from vsr_runtime.formats.scores import Comparison, Score
 from vsr_runtime.phrases.book_check import BookCheck
 from vsr_runtime.text.labels import LeftOut
 
@@ -25,6 +25,8 @@ class EnrolmentReport:
     """With no prompt, or with the one that was resumed."""
     after: Score
     """With the new prompt, on clips that it had not seen."""
+    comparison: Comparison | None
+    """Of `after` with `before`, clip by clip. None where nothing was tuned."""
     strength: float
     """Under 1 where the tensors had to be weakened to be no worse than none."""
     phrases: tuple[str, ...]

@@ -23,6 +23,8 @@ from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
 
+_NARROWED = "These are own commands, so the prompt reads nothing else. For free text, enrol with --sentences."
+
 
 @dataclass(frozen=True)
 class EnrolmentJob:
@@ -30,6 +32,7 @@ class EnrolmentJob:
     learner: Learner
     not_commands: Path | None = None
     cropped: bool = False
+    own_commands: bool | None = None
 
 
 def enroll(
@@ -38,7 +41,7 @@ def enroll(
     check_file_target(out, force)
     learner, earlier = job.learner, job.learner.earlier
     grammar = Grammar(learner.rules) if learner.rules else None
-    script = script_of(job.clips.labels, grammar, earlier.header.phrases if earlier else ())
+    script = script_of(job.clips.labels, grammar, earlier.header.phrases if earlier else (), job.own_commands)
     left_out = [*job.clips.left_out, *script.typos]
     _check_script(script, job, left_out)
     for problem in left_out:
@@ -50,7 +53,7 @@ def enroll(
     phrases = [one for one in usable if one.label in phrase_labels]
     require_takes(script.phrases, phrases, left_out)
 
-    notes: list[str] = []
+    notes = [_NARROWED] if phrases and grammar is None and job.own_commands is None else []
     tuned = _tuned(
         script, [one for one in usable if one not in phrases], phrases, learner, left_out, notes, on_progress
     )
@@ -90,7 +93,8 @@ def enroll(
     prompt.save(out, force)
 
     # The scores are the sentences', where there are any.
-    scores = (prompt.header.enrolment if tuned else None) or learned
+    enrolment = prompt.header.enrolment if tuned else None
+    scores = enrolment or learned
     assert scores is not None
     said = {word for one in used for word in one.label.words}
     return EnrolmentReport(
@@ -102,6 +106,7 @@ def enroll(
         held_out=scores.held_out,
         before=scores.before,
         after=scores.after,
+        comparison=enrolment.comparison if enrolment else None,
         strength=tuned.strength if tuned else 1.0,
         phrases=prompt.header.phrases,
         check=learned.check if learned else None,

@@ -21,28 +21,39 @@ class Script:
 
 
 def script_of(
-    labels: Sequence[LabelledClip], grammar: Grammar | None, earlier_phrases: Sequence[str] = ()
+    labels: Sequence[LabelledClip],
+    grammar: Grammar | None,
+    earlier_phrases: Sequence[str] = (),
+    own_commands: bool | None = None,
 ) -> Script:
-    """A backbone without a grammar reads any text, so enrolment never narrows it to phrases."""
+    """A prompt cannot read both free text and phrases, so without a grammar the clips go one way together."""
     known, script = set(map(phrase_key, earlier_phrases)), Script([], [], [])
+    if own_commands is None and grammar is None:
+        own_commands = mostly_repeats([one for one in labels if phrase_key(one.text) not in known]) or None
     counts = Counter(label.words for label in labels)
     for label in labels:
-        if phrase_key(label.text) in known:
+        if own_commands or phrase_key(label.text) in known:
             script.phrases.append(label)
         elif grammar is None or grammar.accepts(label.words):
             script.sentences.append(label)
+        elif own_commands is False:
+            script.typos.append(LeftOut(label.name, f"{label.text!r} is no sentence of the grammar."))
         elif (
             counts[label.words] == 1
             and len(label.words) >= _FEWEST_WORDS_OF_A_TYPO
             and grammar.nearly_accepts(label.words)
         ):
-            reason = (
-                "is one word away from the grammar. Correct it or, if it is a phrase of its own, "
-                "record it again."
+            advice = "Correct it or, if it is a phrase of its own, record it again."
+            script.typos.append(
+                LeftOut(label.name, f"{label.text!r} is one word away from the grammar. {advice}")
             )
-            script.typos.append(LeftOut(label.name, f"{label.text!r} {reason}"))
         else:
             script.phrases.append(label)
-    if script.phrases and len(script.sentences) < MIN_TAKES:  # too few to stand for the whole grammar
+    if own_commands is None and script.phrases and len(script.sentences) < MIN_TAKES:  # too few to tune on
         return Script([], script.phrases + script.sentences, script.typos)
     return script
+
+
+def mostly_repeats(labels: Sequence[LabelledClip]) -> bool:
+    counts = Counter(phrase_key(label.text) for label in labels)
+    return 2 * sum(count for count in counts.values() if count > 1) > len(labels)

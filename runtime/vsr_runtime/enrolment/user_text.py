@@ -1,4 +1,4 @@
-"""A user's own words and word sequences: from a file of their text into their prompt."""
+"""Counts the n-grams of a user's text, and stores them in their prompt for shallow fusion."""
 
 import os
 import re
@@ -11,14 +11,14 @@ from pathlib import Path
 
 from vsr_runtime.errors import EngineError, LabelError
 from vsr_runtime.formats.atomic import check_file_target
-from vsr_runtime.formats.prompt_file import USUAL_BYTES, Prompt
-from vsr_runtime.inference.engine import Engines
+from vsr_runtime.formats.manifest import SUBWORDS_FILE, find_engine, read_engine_file, read_manifest
+from vsr_runtime.formats.prompt_file import USUAL_BYTES, Prompt, PromptHeader
+from vsr_runtime.inference.engine import built_in_for
 from vsr_runtime.recognizer import open_prompt
 from vsr_runtime.text.ngram_lm import count_sequences
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.text_file import read_text
-from vsr_runtime.text.tokenizer import BaseTokenizer
-from vsr_runtime.user import User
+from vsr_runtime.text.tokenizer import BaseTokenizer, open_tokenizer
 
 PathLike = str | os.PathLike[str]
 MAX_SEQUENCES = 5000
@@ -47,8 +47,17 @@ def read_user_text(path: Path, text_tokenizer: BaseTokenizer) -> Counter[str]:
     return counts
 
 
+def ngrams_for(engine: Path, text: Path) -> Counter[str]:
+    """It reads the engine's tokenizer, and starts no graph."""
+    manifest = read_manifest(engine)
+    if manifest.output != "ctc" or (manifest.decoder and manifest.decoder.kind == "llm"):
+        raise EngineError(f"{text}: this engine's search takes no n-grams from a text.")
+    subwords = read_engine_file(engine, SUBWORDS_FILE) if SUBWORDS_FILE in manifest.files else None
+    return read_user_text(text, open_tokenizer(manifest.tokens, subwords))
+
+
 def commonest(counts: Mapping[str, int], limit: int = MAX_SEQUENCES) -> dict[str, int]:
-    """Every word that fits comes first, as a name said once is what a model knows least."""
+    """Unigrams get up to two thirds of the room, because rare names are what the model knows least."""
     words = sorted((item for item in counts.items() if " " not in item[0]), key=lambda item: -item[1])
     kept = dict(words[: limit * 2 // 3])
     longer = sorted(
@@ -57,7 +66,7 @@ def commonest(counts: Mapping[str, int], limit: int = MAX_SEQUENCES) -> dict[str
     return dict(sorted((kept | dict(longer[: limit - len(kept)])).items()))
 
 
-def with_ngrams(prompt: Prompt, habits: dict[str, int] | None) -> Prompt:
+def with_ngrams(prompt: Prompt, habits: dict[str, int]) -> Prompt:
     """As many as leave a prompt within its usual size."""
     small = len(prompt.to_bytes()) <= USUAL_BYTES
     while habits:
@@ -93,11 +102,10 @@ def add_text(
     """
     check_file_target(Path(out), force)
     earlier = open_prompt(prompt)
-    user = User(Engines(engine, "cpu").of(earlier), earlier)
-    manifest, header = user.engine.manifest, user.prompt.header
-    if manifest.output != "ctc" or (manifest.decoder and manifest.decoder.kind == "llm"):
-        raise EngineError(f"{text}: this engine's search takes no n-grams from a text.")
-    counts = Counter(header.habits) + read_user_text(Path(text), user.engine.text_tokenizer)
-    fuller = with_ngrams(user.prompt, commonest(counts))
+    folder = find_engine(engine or built_in_for(earlier))
+    manifest = read_manifest(folder)
+    start = earlier or Prompt(PromptHeader(manifest.backbone), {})
+    start.graph_inputs(manifest.backbone, manifest.slots)  # raises unless the engine can use it
+    fuller = with_ngrams(start, commonest(Counter(start.header.habits) + ngrams_for(folder, Path(text))))
     fuller.save(Path(out), force)
     return len(fuller.header.habits or ())

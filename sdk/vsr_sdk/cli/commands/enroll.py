@@ -1,12 +1,15 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
+from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.enrolment.user_text import add_text
 from vsr_sdk import enrolment
 from vsr_sdk.cli.commands import options
-from vsr_sdk.cli.terminal import progress_bars, show, show_scores
+from vsr_sdk.cli.terminal import progress_bars, show, show_lines
+from vsr_sdk.evaluation.report import score_lines, verdict_line
 
 _MAX_WORDS_SHOWN = 50
 
@@ -18,6 +21,11 @@ _MAX_WORDS_SHOWN = 50
 @options.labels
 @options.backbone
 @click.option("--engine", help="Enrol for this engine. It finds its backbone, unless that has moved.")
+@click.option(
+    "--own-commands/--sentences",
+    default=None,
+    help="Take every text as a command to match, or as a sentence to tune on. By default the texts decide.",
+)
 @click.option(
     "--method",
     help="add, pad, cat, lora, adapter, llm-prompt, llm-lora or yeo. Join with +, and set as in lora:4.",
@@ -52,26 +60,32 @@ def enroll(video: Path | None, out: Path, **settings: Any) -> None:
         return
     with progress_bars() as on_progress:
         report = enrolment.enroll(video, out, on_progress=on_progress, **settings)
+    show_lines(_lines(report, "earlier prompt" if settings["resume"] else "base"))
+
+
+def _lines(report: EnrolmentReport, baseline: str) -> Iterator[str]:
+    learned = [report.method] if report.method != "none" else []
+    learned += [f"{len(report.phrases)} phrases"] if report.phrases else []
     left_out = f"; {len(report.left_out)} left out" if report.left_out else ""
-    learned = [report.method] * (report.method != "none") + [f"{len(report.phrases)} phrases"] * bool(
-        report.phrases
-    )
-    show(f"Learned {' and '.join(learned)} from {report.clips} clips ({report.seconds:.0f} s){left_out}.")
+    yield f"Learned {' and '.join(learned)} from {report.clips} clips ({report.seconds:.0f} s){left_out}."
     if report.model_labelled:
-        show(f"{report.model_labelled} of them are model-labelled, and the scores take those labels as true.")
-    if report.held_out:
-        show(f"On {report.held_out} clips, before the prompt had seen them:")
-        show_scores(
-            {"earlier prompt" if settings["resume"] else "base": report.before, "personalised": report.after}
-        )
+        yield f"{report.model_labelled} of them are model-labelled, and the scores take those labels as true."
+    if report.comparison is not None or not report.phrases:
+        yield f"On {report.held_out} clips, before the prompt had seen them:"
+        yield from score_lines({baseline: report.before, "personalised": report.after})
+    if report.comparison is not None:
+        yield verdict_line(report.comparison)
+        if report.comparison.verdict == "no evidence":
+            yield "So few clips seldom show a gain. To measure it, run `vsr-sdk eval` on 20 new ones or more."
     if report.strength < 1:
-        show(f"These clips cannot show that the full prompt is safe: it has {report.strength:.0%} strength.")
+        yield f"These clips cannot show that the full prompt is safe: it has {report.strength:.0%} strength."
     if report.check is not None:
-        show(f"The phrases, with each take left out in turn: {report.check}")
+        yield f"The phrases, with each take left out in turn: {report.check.summary}"
+        yield from report.check.advice
     for note in report.notes:
-        show(note)
+        yield from note.split("\n")
     if report.habits:
-        show(f"The prompt holds {report.habits} of the user's words and word sequences.")
+        yield f"The prompt holds {report.habits} of the user's words and word sequences."
     if 0 < len(report.unheard) <= _MAX_WORDS_SHOWN:
-        show(f"These clips never say: {' '.join(report.unheard)}. Add some that do, with --resume.")
-    show(f"Wrote {report.path} ({report.size / 1000:.0f} KB).")
+        yield f"These clips never say: {' '.join(report.unheard)}. Add some that do, with --resume."
+    yield f"Wrote {report.path} ({report.size / 1000:.0f} KB)."
