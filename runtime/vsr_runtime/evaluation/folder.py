@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from vsr_runtime.decoding.transcript import Transcript
@@ -123,10 +124,11 @@ def _read_all(
 
     def read(clip: LabelledClip) -> tuple[dict[str, Transcript], float]:
         pipelines = [reader.pipeline() for reader in readers.values()]
-        options = FrameOptions(span=clip.span, cropped=cropped)
+        options, ticks = FrameOptions(span=clip.span, cropped=cropped), count()
         with naming(clip.path):
-            results = read_together(track_mouths(clip.path, spec, options, MAX_VIDEO_SECONDS), pipelines)
-        return dict(zip(readers, results, strict=True)), pipelines[0].tick / FPS
+            frames = track_mouths(clip.path, spec, options, MAX_VIDEO_SECONDS)
+            results = read_together((frame for frame, _ in zip(frames, ticks, strict=False)), pipelines)
+        return dict(zip(readers, results, strict=True)), next(ticks) / FPS
 
     results = dict(crop_many(clips, read, on_progress, unreadable, f"reading {folder.name}", outcome))
     if not results:
