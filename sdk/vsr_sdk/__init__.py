@@ -21,7 +21,9 @@ from vsr_runtime.errors import (
     VideoError,
     VsrError,
 )
-from vsr_runtime.formats.scores import ErrorRate, Score
+from vsr_runtime.evaluation.folder import FalseCommands
+from vsr_runtime.evaluation.reliability import Reliability
+from vsr_runtime.formats.scores import Comparison, ErrorRate, Score
 from vsr_runtime.phrase_book import PhraseBook
 from vsr_runtime.phrases.book_check import BookCheck, Misfit, PhraseScore
 from vsr_runtime.progress import Progress
@@ -33,19 +35,25 @@ from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_sdk.enrolment import enroll
+from vsr_sdk.evaluation.report import CommandScore, EvaluationReport, ReaderScores
+from vsr_sdk.evaluation.run import evaluate
 
 __all__ = [
     "Alternative",
     "BackboneError",
     "BackendError",
     "BookCheck",
+    "CommandScore",
+    "Comparison",
     "CropSpec",
     "Endpointing",
     "EngineError",
     "EnrolmentError",
     "EnrolmentReport",
     "ErrorRate",
+    "EvaluationReport",
     "ExportError",
+    "FalseCommands",
     "FrameOptions",
     "GrammarError",
     "LabelError",
@@ -59,7 +67,9 @@ __all__ = [
     "PhraseScore",
     "Progress",
     "PromptError",
+    "ReaderScores",
     "Recognizer",
+    "Reliability",
     "Score",
     "Stream",
     "TrainingError",
@@ -71,6 +81,7 @@ __all__ = [
     "Word",
     "add_text",
     "enroll",
+    "evaluate",
     "extract_lips",
     "to_srt",
     "to_vtt",

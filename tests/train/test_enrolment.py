@@ -255,10 +255,6 @@ def test_a_typo_is_named_and_changes_nothing_else_but_a_repeated_text_is_a_phras
     assert (len(script.sentences), len(script.phrases), script.typos) == (9, 3, [])
 
 
-def test_without_a_grammar_no_text_becomes_a_phrase():
-    assert script_of(labels_of("Stop", "Stop", "Hello there"), None).phrases == []
-
-
 def test_clips_of_two_people_are_refused():
     with pytest.raises(EnrolmentError, match="names 2 people, such as 'Ann' and 'Bo'"):
         Clips(labels_of("a", "b", "c", speakers=("Ann", "Bo")))

@@ -14,7 +14,7 @@ from vsr_runtime.errors import VsrError
 from vsr_sdk.cli.terminal import printable
 
 _SAME_NAME = (
-    "bench build calibrate crop demo doctor enroll export inspect live phrases prepare read "
+    "bench build calibrate compare crop demo doctor enroll export inspect live phrases prepare read "
     "record study train"
 )
 _MODULES = {name: name for name in _SAME_NAME.split()} | {"eval": "evaluate", "import": "import_checkpoint"}
