@@ -26,6 +26,7 @@ from vsr_runtime.formats.manifest import (
     FRONT_HALF_FILE,
     GRAPH_FILE,
     LLM_TOKENIZER_FILE,
+    LM_FILE,
     MANIFEST_FILE,
     SUBWORDS_FILE,
     WEIGHTS_SUFFIX,
@@ -40,7 +41,7 @@ from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_train.backbones.backbone import BUILT_IN_BACKBONES, Backbone, load_backbone
 from vsr_train.methods.recipe import Recipe, engine_recipe
 
-_GRAPHS = (GRAPH_FILE, DECODER_FILE, cpu_form(GRAPH_FILE), cpu_form(DECODER_FILE))
+_GRAPHS = [form for graph in (GRAPH_FILE, DECODER_FILE, LM_FILE) for form in (graph, cpu_form(graph))]
 _ENGINE_FILES = {MANIFEST_FILE, CARD_FILE, SUBWORDS_FILE, LLM_TOKENIZER_FILE, *_GRAPHS}
 _ENGINE_FILES |= {graph + WEIGHTS_SUFFIX for graph in _GRAPHS} | {
     FRONT_HALF_FILE,

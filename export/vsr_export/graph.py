@@ -1,6 +1,7 @@
 """A backbone as ONNX graphs whose inputs are the clip, or the text so far, and one user's tensors."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from vsr_runtime.formats.manifest import (
     DECODER_OUTPUTS,
     GRAPH_FILE,
     LENGTH_INPUT,
+    LM_FILE,
     OUTPUT,
     STEP_INPUTS,
 )
@@ -22,6 +24,7 @@ from vsr_train.methods.recipe import Recipe
 from vsr_train.networks.hooks import Hooks
 from vsr_train.networks.lip_reader import LipReader
 from vsr_train.networks.text_decoder import Step
+from vsr_train.networks.transformer_lm import ExternalLm
 
 _EXAMPLE_FRAMES = 23
 
@@ -59,6 +62,16 @@ class _DecoderStep(_WithPromptInputs):
         return logits.log_softmax(dim=-1), present
 
 
+class _LmStep(nn.Module):
+    def __init__(self, lm: ExternalLm) -> None:
+        super().__init__()
+        self.network = lm.network
+
+    def forward(self, inputs: list[Tensor], prompt: list[Tensor]) -> tuple[Tensor, Tensor]:
+        logits, present = self.network(*inputs)
+        return logits.log_softmax(dim=-1), present
+
+
 def write_graphs(network: LipReader, recipe: Recipe, folder: Path) -> None:
     in_decoder = Recipe(tuple(part for part in recipe.parts if part[0].in_decoder))
     encoder = _Encoder(network, Recipe(tuple(part for part in recipe.parts if not part[0].in_decoder)))
@@ -73,11 +86,25 @@ def write_graphs(network: LipReader, recipe: Recipe, folder: Path) -> None:
         context, used = (
             one[0].contiguous() for one in encoder([*clip.values()], [*encoder.prompt.values()])[1:3]
         )
-    (layers, heads, width), new, old = network.decoder.spec.cache, 4, 7
-    tokens, past = torch.arange(new, dtype=torch.int32), torch.zeros(layers, heads, old, width)
-    example = (context, used, tokens, tokens.clone(), torch.zeros(new, old + new), past)
-    rows, count, earlier = map(torch.export.Dim, ("rows", "new", "old"))
-    axes = [{2: rows}, {0: rows}, {0: count}, {0: count}, {0: count, 1: torch.export.Dim.AUTO}, {2: earlier}]
-    step = _DecoderStep(network, in_decoder)
-    inputs = dict(zip((*CONTEXT_OUTPUTS, *STEP_INPUTS), example, strict=True))
+    inputs, axes = _step_inputs(network.decoder.spec.cache)
+    inputs = dict(zip(CONTEXT_OUTPUTS, (context, used), strict=True)) | inputs
+    step, rows = _DecoderStep(network, in_decoder), torch.export.Dim("rows")
+    axes = [{2: rows}, {0: rows}, *axes]
     export_module(step, inputs, axes, step.prompt, DECODER_OUTPUTS, folder / DECODER_FILE)
+    if lm := network.external_lm:
+        inputs, axes = _step_inputs(lm.spec.cache, without="positions")
+        export_module(_LmStep(lm), inputs, axes, {}, DECODER_OUTPUTS, folder / LM_FILE)
+
+
+def _step_inputs(cache: tuple[int, int, int], without: str = "") -> tuple[dict[str, Tensor], list[Any]]:
+    """An example of each input of a search's step, and its dynamic axes."""
+    (layers, heads, width), new, old = cache, 4, 7
+    tokens, count = torch.arange(new, dtype=torch.int32), torch.export.Dim("new")
+    examples = (
+        (tokens, {0: count}),
+        (tokens.clone(), {0: count}),
+        (torch.zeros(new, old + new), {0: count, 1: torch.export.Dim.AUTO}),
+        (torch.zeros(layers, heads, old, width), {2: torch.export.Dim("old")}),
+    )
+    named = {name: one for name, one in zip(STEP_INPUTS, examples, strict=True) if name != without}
+    return {name: tensor for name, (tensor, _) in named.items()}, [axes for _, axes in named.values()]

@@ -30,4 +30,10 @@ def kept_calibration(out: Path, new: Manifest) -> tuple[Calibrations, str | None
         return default, None
     if old.backbone.fingerprint != new.backbone.fingerprint:
         return default, f"{out}: its calibration is for {old.backbone}, and will be lost. {_REMEDY}"
+    if old.decoder and new.decoder and old.decoder.lm != new.decoder.lm:
+        stale = [mode for mode in fitted if mode.startswith(old.decoder.kind)]
+        if stale:
+            kept = {mode: own for mode, own in fitted.items() if mode not in stale}
+            lost = f"its calibration of the joint search will be lost, and the rest kept. {_REMEDY}"
+            return overlaid(default, kept), f"{out}: the language model changes, so {lost}"
     return overlaid(default, fitted), f"{out}: keeping its calibration."

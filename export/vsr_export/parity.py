@@ -8,7 +8,7 @@ import torch
 
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.errors import ExportError
-from vsr_runtime.formats.manifest import DECODER_FILE, GRAPH_FILE
+from vsr_runtime.formats.manifest import GRAPH_FILE
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.probe import random_tensors
@@ -31,7 +31,7 @@ _PROMPT_STRENGTH = 2.0
 def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
     """The largest difference in any log-probability. Raises if it is over the tolerance."""
     network = backbone.network
-    names = (GRAPH_FILE, DECODER_FILE) if network.decoder else (GRAPH_FILE,)
+    names = (GRAPH_FILE, *network.decoder.spec.graphs) if network.decoder else (GRAPH_FILE,)
     graphs = Graphs(
         "cpu", [CpuSession(folder / name) for name in names], network.decoder_spec, network.frame_outputs
     )
@@ -75,10 +75,9 @@ def _difference(found: _Outputs, expected: _Outputs) -> float:
 
 
 def _from_graphs(encoding: Encoding, text: list[int]) -> _Outputs:
-    """The encoder's outputs, then the decoder's for each token, read beside a rival text."""
+    """The encoder's outputs, then the decoder's and language model's for each token, in a beam of two."""
     parts = [one for one in (encoding.log_probs, encoding.speech) if one is not None]
-    if encoding.text_model is not None:
-        cache = KvCache(encoding.text_model)
+    for cache in map(KvCache, encoding.text_models):
         parts.append(cache.log_probs[0])
         for token in text:
             cache.extend([len(cache.log_probs) - 1] * 2, [0, token])
@@ -96,4 +95,6 @@ def _in_pytorch(network: LipReader, crops: Pixels, hooks: Hooks, text: list[int]
         parts.append(
             result.decoder_context.logits(result.decoder_context.targets([text])).log_softmax(dim=-1)
         )
+    if network.decoder and (lm := network.external_lm):
+        parts.append(lm.log_probs([*network.decoder.spec.before, *text]))
     return _Outputs(torch.cat([part.flatten() for part in parts]).numpy(), features[0].numpy())

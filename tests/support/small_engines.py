@@ -34,7 +34,7 @@ def _backbone(family, folder):
     if family != "llm":
         config = SMALL[family]
         tokenizer = Tokenizer([*CHARACTERS, END] if config.decoder else CHARACTERS)
-        return random_backbone(folder / "backbone", config, tokenizer).folder
+        return random_backbone(folder / "backbone", config, tokenizer, with_lm=bool(config.decoder)).folder
     encoder = random_backbone(folder / "encoder", SMALL["tiny"], Tokenizer())
     model = with_language_model(encoder, str(language_model_folder(folder / "llm")))
     save_backbone(folder / "backbone", model, None, "# Test\n", False)

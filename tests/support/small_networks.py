@@ -3,7 +3,7 @@
 import torch
 
 from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_train.backbones.backbone import Model, load_backbone, save_backbone
+from vsr_train.backbones.backbone import Model, frozen_lm, load_backbone, save_backbone
 from vsr_train.networks.config import (
     AttentionDecoderConfig,
     BackEndConfig,
@@ -11,10 +11,12 @@ from vsr_train.networks.config import (
     ResNetConfig,
     ShallowConfig,
     StackedConfig,
+    TransformerLmConfig,
     View,
 )
 from vsr_train.networks.frame_norm import FrameNorm
 from vsr_train.networks.lip_reader import LipReader
+from vsr_train.networks.transformer_lm import TransformerLm
 
 _TRANSFORMER = BackEndConfig("transformer", 16, 1, 2, 24, dropout=0)
 SMALL = {
@@ -46,17 +48,18 @@ SMALL = {
 }
 
 
-def random_network(config, tokens=54, seed=0):
+def random_network(config, tokens=54, seed=0, with_lm=False):
     torch.manual_seed(seed)
     network = LipReader(config, tokens)
     for norm in network.sites(FrameNorm):
         norm.running_mean.normal_(0, 0.1)
         norm.running_var.uniform_(0.3, 1)
+    if with_lm:
+        network.decoder.fuse_with(frozen_lm(TransformerLm(TransformerLmConfig(8, 12, 1, 3, 20), tokens)))
     return network.eval().requires_grad_(False)
 
 
-def random_backbone(folder, config, tokenizer, grammar=None):
-    save_backbone(
-        folder, Model(random_network(config, len(tokenizer)), tokenizer, None), grammar, "# Test\n", False
-    )
+def random_backbone(folder, config, tokenizer, grammar=None, with_lm=False):
+    network = random_network(config, len(tokenizer), with_lm=with_lm)
+    save_backbone(folder, Model(network, tokenizer, None), grammar, "# Test\n", False)
     return load_backbone(folder)

@@ -14,9 +14,6 @@ _TOKENS_PER_FRAME = {"attention": 1.0, "llm": 0.5}
 
 
 class AutoregressiveDecoder(SearchDecoder):
-    # A decoder network knows much about wording already, which shallow fusion must not count twice.
-    _FUSION_WEIGHT = 0.5
-
     def __init__(
         self,
         kind: str,
@@ -24,12 +21,13 @@ class AutoregressiveDecoder(SearchDecoder):
         grammar: Grammar | None,
         text_tokenizer: BaseTokenizer,
         beam: int,
+        lm_weight: float,
     ) -> None:
         super().__init__(kind, tokenizer, grammar, text_tokenizer)
-        self._kind, self._beam = kind, beam
+        self._kind, self._beam, self._lm_weight = kind, beam, lm_weight
 
     def _search(self, encoding: Encoding, space: SearchSpace) -> list[ScoredTokens]:
         assert encoding.text_model is not None
         ctc = encoding.log_probs if self._kind == "attention" else None
         longest = math.ceil(len(encoding.log_probs) * _TOKENS_PER_FRAME[self._kind])
-        return joint_search(encoding.text_model, ctc, space, self._beam, longest)
+        return joint_search(encoding.text_model, ctc, space, self._beam, longest, self._lm_weight)

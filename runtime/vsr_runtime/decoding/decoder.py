@@ -7,6 +7,7 @@ from typing import Protocol
 from vsr_runtime.decoding.autoregressive_decoder import AutoregressiveDecoder
 from vsr_runtime.decoding.ctc_decoder import CtcDecoder
 from vsr_runtime.decoding.hypothesis import Hypothesis
+from vsr_runtime.decoding.joint_search import LM_WEIGHT
 from vsr_runtime.decoding.word_classifier import WordClassifier
 from vsr_runtime.formats.manifest import Output
 from vsr_runtime.inference.encoding import Encoding
@@ -31,11 +32,12 @@ class Decoder(Protocol):
 
 @dataclass(frozen=True)
 class DecoderConfig:
-    """A decoder network's kind and tokens, and how widely to search with it."""
+    """A decoder network's kind and tokens, and how to search with it."""
 
     kind: str
     text_tokenizer: BaseTokenizer
     beam: int | None = None
+    lm_weight: float = LM_WEIGHT
 
     @property
     def width(self) -> int:
@@ -53,6 +55,7 @@ def decoder_for(
         return WordClassifier(tokenizer, grammar)
     if decoder_config is None:
         return CtcDecoder(tokenizer, grammar).with_lm(ngrams)
+    kind, text_tokenizer = decoder_config.kind, decoder_config.text_tokenizer
     return AutoregressiveDecoder(
-        decoder_config.kind, tokenizer, grammar, decoder_config.text_tokenizer, decoder_config.width
+        kind, tokenizer, grammar, text_tokenizer, decoder_config.width, decoder_config.lm_weight
     ).with_lm(ngrams)

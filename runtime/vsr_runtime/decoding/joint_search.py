@@ -1,4 +1,7 @@
-"""Beam search token by token, scored by a decoder network and by CTC together (Watanabe et al., 2017)."""
+"""Beam search token by token, scored by a decoder network and by CTC together (Watanabe et al., 2017).
+
+An external language model joins them by shallow fusion.
+"""
 
 import numpy as np
 
@@ -7,7 +10,9 @@ from vsr_runtime.decoding.ctc_prefix import CtcPrefixes
 from vsr_runtime.decoding.prefix import Prefix, ScoredTokens, SearchSpace
 from vsr_runtime.inference.kv_cache import KvCache, TextModel
 
-CTC_WEIGHT = 0.1
+CTC_WEIGHT, LM_WEIGHT = 0.1, 0.3
+# A user's n-grams and hotwords replace general English, which a decoder network has partly learned.
+_NGRAM_WEIGHT = 0.5
 # CTC scores only the decoder's likeliest tokens: this many for each place in the beam.
 _SHORTLIST = 1.5
 # A text this far behind the best finished one, in log-probability, is no alternative worth finishing.
@@ -15,39 +20,68 @@ _MARGIN = 4.0
 
 
 def joint_search(
-    model: TextModel, ctc_log_probs: Floats | None, space: SearchSpace, beam: int, longest: int
+    model: TextModel,
+    ctc_log_probs: Floats | None,
+    space: SearchSpace,
+    beam: int,
+    longest: int,
+    lm_weight: float = LM_WEIGHT,
 ) -> list[ScoredTokens]:
     """Whole texts of up to `longest` tokens, likeliest first. Without CTC the decoder scores alone."""
-    cache, prefixes, written = KvCache(model), [space.root()], np.zeros(1)
+    decoder, prefixes, end = KvCache(model), [space.root()], model.spec.end
+    lm = KvCache(model.lm) if model.lm and lm_weight else None
     ctc = None if ctc_log_probs is None else CtcPrefixes.empty(ctc_log_probs)
+    # The n-gram scores are ratios to general English, so they also cancel the language model's share of it.
+    ngram_weight = _NGRAM_WEIGHT + (lm_weight if lm else 0)
+    decoded, prior = np.zeros(1), np.zeros(1)
     finished: list[ScoredTokens] = []
-    for left in range(int(min(longest, cache.room)), -1, -1):
-        endings = _joint(written + cache.log_probs[:, model.spec.end], ctc.whole if ctc else None)
-        endings += [prefix.final_bonus if prefix.distance == 0 else -np.inf for prefix in prefixes]
-        parents, tokens = _candidates(prefixes, cache.log_probs, space, model.spec.end, beam, left)
-        longer = written[parents] + cache.log_probs[parents, tokens]
-        scores = _joint(longer, ctc.starting_with(parents, tokens) if ctc else None)
+    unfused: list[float] = []
+    for left in range(int(min(longest, decoder.room)), -1, -1):
+        parents, tokens = _candidates(prefixes, decoder.log_probs, space, end, beam, left)
+        scores = _joint(
+            decoded[parents] + decoder.log_probs[parents, tokens], ctc and ctc.starting_with(parents, tokens)
+        )
+        endings = _joint(decoded + decoder.log_probs[:, end], ctc and ctc.whole)
+        endings += [ngram_weight * one.final_bonus if one.distance == 0 else -np.inf for one in prefixes]
         if space.lm:
-            scores += [prefixes[at].then(int(token)).bonus for at, token in zip(parents, tokens, strict=True)]
+            longer = (prefixes[at].then(int(token)) for at, token in zip(parents, tokens, strict=True))
+            scores += [ngram_weight * one.bonus for one in longer]
         # Endings compete for the beam's places, so a text cannot end where going on is far likelier.
-        contest = np.concatenate([scores, endings])
-        best = np.argsort(-contest, kind="stable")[:beam]
-        best = best[np.isfinite(contest[best])]
-        ended = best[best >= len(scores)] - len(scores)
-        finished += [ScoredTokens(prefixes[at].tokens(), float(endings[at])) for at in ended]
-        bar = max((hypothesis.log_prob for hypothesis in finished), default=-np.inf) - _MARGIN
-        going = best[(best < len(scores)) & (contest[best] > bar)]
+        parents = np.concatenate([parents, np.arange(len(prefixes))])
+        tokens = np.concatenate([tokens, np.full(len(prefixes), end)])
+        scores = np.concatenate([scores, endings])
+        prior = prior[parents] + (lm_weight * lm.log_probs[parents, tokens] if lm else 0)
+        fused = scores + prior
+        best = np.argsort(-fused, kind="stable")[:beam]
+        best = best[np.isfinite(fused[best])]
+        for at in best[tokens[best] == end]:
+            finished.append(ScoredTokens(prefixes[parents[at]].tokens(), float(fused[at])))
+            unfused.append(scores[at])
+        bar = max((one.log_prob for one in finished), default=-np.inf) - _MARGIN
+        going = best[(tokens[best] != end) & (fused[best] > bar)]
         if not len(going):
             break
-        parents, tokens, written = parents[going], tokens[going], longer[going]
+        parents, tokens, prior = parents[going], tokens[going], prior[going]
+        decoded = decoded[parents] + decoder.log_probs[parents, tokens]
         prefixes = [prefixes[at].then(int(token)) for at, token in zip(parents, tokens, strict=True)]
         ctc = ctc and ctc.extended(parents, tokens)
-        cache.extend(parents.tolist(), tokens.tolist())
-    return sorted(finished, key=lambda hypothesis: -hypothesis.log_prob)
+        for cache in filter(None, (decoder, lm)):
+            cache.extend(parents.tolist(), tokens.tolist())
+    return _renormalised(finished, unfused)
 
 
-def _joint(written: np.ndarray, ctc: np.ndarray | None) -> np.ndarray:
-    return written.copy() if ctc is None else (1 - CTC_WEIGHT) * written + CTC_WEIGHT * ctc
+def _joint(decoded: np.ndarray, ctc: np.ndarray | None) -> np.ndarray:
+    return decoded if ctc is None else (1 - CTC_WEIGHT) * decoded + CTC_WEIGHT * ctc
+
+
+def _renormalised(found: list[ScoredTokens], unfused: list[float]) -> list[ScoredTokens]:
+    """Best first. The language model moves probability between the texts, and leaves their total as it was.
+
+    Otherwise its cost for every token would drive a long text's confidence to zero.
+    """
+    found = sorted(found, key=lambda one: -one.log_prob)
+    fused, total = (float(np.logaddexp.reduce(own)) for own in ([one.log_prob for one in found], unfused))
+    return [ScoredTokens(one.tokens, one.log_prob - fused + total) for one in found]
 
 
 def _candidates(

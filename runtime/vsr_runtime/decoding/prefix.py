@@ -24,12 +24,10 @@ class SearchSpace:
     lm: NgramLm | None = None
 
     def with_lm(
-        self, counts: Mapping[str, int] | None, weight: float, hotwords: Collection[tuple[str, ...]] = ()
+        self, counts: Mapping[str, int] | None, hotwords: Collection[tuple[str, ...]] = ()
     ) -> "SearchSpace":
         rarity = None if self.graph else self.text_tokenizer.rarity
-        return replace(
-            self, lm=NgramLm(counts or {}, rarity, weight, hotwords) if counts or hotwords else None
-        )
+        return replace(self, lm=NgramLm(counts or {}, rarity, hotwords) if counts or hotwords else None)
 
     def root(self) -> "Prefix":
         return Prefix(

@@ -34,6 +34,11 @@ class Encoding:
     """(T, 3): the log-probability of each `SpeechClass`, if the backbone has that head."""
 
     @property
+    def text_models(self) -> list[TextModel]:
+        """The decoder network and its external language model, where there are any."""
+        return [one for one in (self.text_model, self.text_model and self.text_model.lm) if one]
+
+    @property
     def has_tokens(self) -> bool:
         """Whether CTC reads anything."""
         return bool(self.log_probs[:, BLANK].sum() <= _SILENT_ABOVE)

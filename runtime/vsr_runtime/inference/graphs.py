@@ -1,4 +1,4 @@
-"""An engine's graphs on one backend: the encoder, and any decoder."""
+"""An engine's graphs on one backend: the encoder, and any decoder and external language model."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -42,14 +42,19 @@ class Graphs:
         if self._spec is not None:
             context, used, *rest = rest
             clip = dict(zip(CONTEXT_OUTPUTS, (context, used), strict=True))
-            decoder, rows = self._sessions[1], np.flatnonzero(used).tolist()
-            if isinstance(decoder, GpuSession):
-                step = partial(_step_on_gpu, decoder, clip, prompt)
-                text_model = TextModel(self._spec, rows, step, partial(_gather_on_gpu, decoder))
-            else:
-                text_model = TextModel(self._spec, rows, partial(_step, decoder, clip, prompt))
+            decoder, *lm = (_text_model(one, self._spec, clip, prompt) for one in self._sessions[1:])
+            text_model = decoder.with_lm(*lm) if lm else decoder
         per_frame = {name: values[:length] for name, values in zip(self._frame_outputs, rest, strict=False)}
         return Encoding(log_probs[:length], text_model, **per_frame)
+
+
+def _text_model(session: Session, spec: DecoderSpec, clip: Inputs, prompt: Inputs) -> TextModel:
+    rows = np.flatnonzero(clip[CONTEXT_OUTPUTS[1]]).tolist()
+    if not isinstance(session, GpuSession):
+        return TextModel(spec, rows, partial(_step, session, clip, prompt))
+    return TextModel(
+        spec, rows, partial(_step_on_gpu, session, clip, prompt), partial(_gather_on_gpu, session)
+    )
 
 
 def _step(decoder: Session, clip: Inputs, prompt: Inputs, *step: np.ndarray) -> tuple[Floats, KeysAndValues]:

@@ -1,7 +1,7 @@
 """A decoder network that has been shown one clip, and the keys and values of the texts that it has read."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,13 @@ class TextModel:
     """
     gather: Callable[[KeysAndValues, KeysAndValues, np.ndarray, np.ndarray], KeysAndValues] = gather_on_host
     """The next step's past: the chosen tokens of the last step's past, then those of what it gave."""
+    lm: "TextModel | None" = None
+    """The external language model, which has a cache of its own."""
+
+    def with_lm(self, lm: "TextModel") -> "TextModel":
+        """`lm` starts and ends a text as this does, and differs in its cache's shape."""
+        assert self.spec.lm is not None
+        return replace(self, lm=replace(lm, spec=replace(self.spec, cache=self.spec.lm.cache, lm=None)))
 
     @property
     def opening(self) -> list[int]:
@@ -43,14 +50,14 @@ class TextModel:
 class KvCache:
     """Texts that grow a token at a time.
 
-    They share one cache, in which each sees its own ancestors. So a beam's common past is stored once and
-    never reordered, and the beam runs as one sequence.
+    They share one cache under a tree attention mask: each attends to its own ancestors. So a beam's common
+    past is stored once and never reordered, and the beam runs as one sequence.
     """
 
     def __init__(self, model: TextModel) -> None:
         self._model, opening = model, model.opening
         layers, heads, width = model.spec.cache
-        # One entry that nobody sees, as not every backend takes an empty tensor.
+        # One masked entry, as not every backend takes an empty tensor.
         self._past: KeysAndValues = np.zeros((layers, heads, 1, width), np.float32)
         self._seen = np.zeros((0, 1), bool)
         self._read(

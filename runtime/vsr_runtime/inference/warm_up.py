@@ -19,9 +19,9 @@ def warm_up(encode: Encode, spec: CropSpec, frames: int, beam: int | None, in_ev
     if in_every_bucket:
         lengths += [frames, *(size for size in reversed(FRAMES) if size < frames)]
     for length in lengths:
-        encoding = encode(moving_pattern(length, spec.shape))
-        if encoding.text_model is not None and beam is not None:
-            _warm_up_search(KvCache(encoding.text_model), beam, in_every_bucket)
+        for model in encode(moving_pattern(length, spec.shape)).text_models:
+            if beam is not None:
+                _warm_up_search(KvCache(model), beam, in_every_bucket)
 
 
 def _warm_up_search(cache: KvCache, beam: int, in_every_bucket: bool) -> None:

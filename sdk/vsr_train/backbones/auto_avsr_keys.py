@@ -1,4 +1,4 @@
-"""Auto-AVSR's names and shapes for the weights, as ours."""
+"""The names and shapes of the weights in Auto-AVSR and its language model, as ours."""
 
 import re
 
@@ -56,6 +56,19 @@ _DECODER = {
     "norm3": "feed_forward.norm",
     **_under("feed_forward", "feed_forward", _FEED_FORWARD),
 }
+_LM_SINGLE = {
+    "embed": "embedding",
+    "encoder.embed.0": "projection",
+    "encoder.embed.1": "projection_norm",
+    "encoder.after_norm": "norm",
+    "decoder": "head",
+}
+_LM_LAYER = {
+    "norm_mha": "attention.norm",
+    **_under("self_attn", "attention", _ATTENTION),
+    "norm_ff": "feed_forward.norm",
+    **_under("feed_forward", "feed_forward", _FEED_FORWARD),
+}
 _TENSORS = {"pos_bias_u": "content_bias", "pos_bias_v": "position_bias"}
 _REPEATED = re.compile(
     r"(frontend\.trunk\.layer([1-9])|encoder\.encoders|decoder\.decoders)\.([0-9]{1,3})\.(.+)"
@@ -85,6 +98,14 @@ def our_name(key: str) -> str | None:
     else:
         stack, parts = f"decoder.layers.{index}", _DECODER
     return f"{stack}.{parts[part]}.{tensor}" if part in parts else None
+
+
+def our_lm_name(key: str) -> str | None:
+    module, _, tensor = key.rpartition(".")
+    if module in _LM_SINGLE:
+        return f"{_LM_SINGLE[module]}.{tensor}"
+    match = re.fullmatch(r"encoder\.encoders\.([0-9]{1,3})\.(.+)", module)
+    return f"layers.{match[1]}.{_LM_LAYER[match[2]]}.{tensor}" if match and match[2] in _LM_LAYER else None
 
 
 def in_our_shape(name: str, weight: Tensor) -> Tensor:

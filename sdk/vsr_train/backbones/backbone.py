@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,14 +23,23 @@ from vsr_runtime.phrases.decoding_graph import Vocabulary
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer, open_tokenizer
 from vsr_train.backbones.language_models import LanguageModel, open_language_model
-from vsr_train.networks.config import LanguageModelConfig, NetworkConfig
+from vsr_train.networks.config import LanguageModelConfig, NetworkConfig, TransformerLmConfig
 from vsr_train.networks.lip_reader import LipReader, load_own_weights, own_weights
+from vsr_train.networks.transformer_lm import ExternalLm, TransformerLm
 
 BUILT_IN_BACKBONES = Path(__file__).with_name("built_in")
-CONFIG_FILE, WEIGHTS_FILE = "config.json", "weights.safetensors"
+CONFIG_FILE, WEIGHTS_FILE, LM_WEIGHTS_FILE = "config.json", "weights.safetensors", "lm.safetensors"
 LANGUAGE_MODEL_FOLDER = "language-model"
 _COMPUTING = (".model", ".json", ".safetensors")
-BACKBONE_FILES = {CONFIG_FILE, WEIGHTS_FILE, CARD_FILE, SUBWORDS_FILE, LANGUAGE_MODEL_FOLDER}
+BACKBONE_FILES = {CONFIG_FILE, WEIGHTS_FILE, LM_WEIGHTS_FILE, CARD_FILE, SUBWORDS_FILE, LANGUAGE_MODEL_FOLDER}
+
+
+@dataclass(frozen=True)
+class StoredLm:
+    """An external language model. It is outside the backbone's fingerprint, as no prompt depends on it."""
+
+    network: TransformerLmConfig
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ class BackboneConfig:
     network: NetworkConfig
     words: tuple[str, ...] | None = None
     """All that it learned, where those are too few for it to read others."""
+    external_lm: StoredLm | None = None
 
 
 FORMAT = Format(kind="backbone", version=2, header=BackboneConfig, error=BackboneError)
@@ -101,10 +111,12 @@ def save_backbone(
     tokens, settings = model.tokenizer.tokens, model.network.config
     parts = _parts(model.tokenizer, model.language_model)
     identity = BackboneId(folder.resolve().name, _fingerprint(weights, tokens, settings, parts))
+    config = BackboneConfig(backbone=identity, tokens=tokens, grammar=grammar, network=settings, words=words)
+    if lm := model.network.external_lm:
+        config = replace(config, external_lm=StoredLm(lm.network.config, lm.fingerprint))
+        parts[LM_WEIGHTS_FILE] = safetensors.torch.save(lm.network.state_dict())
     files = {
-        CONFIG_FILE: FORMAT.dump(
-            BackboneConfig(backbone=identity, tokens=tokens, grammar=grammar, network=settings, words=words)
-        ),
+        CONFIG_FILE: FORMAT.dump(config),
         WEIGHTS_FILE: safetensors.torch.save(weights),
         CARD_FILE: card.encode(),
     }
@@ -134,6 +146,8 @@ def load_backbone(backbone: str | os.PathLike[str] | None = None) -> Backbone:
         load_own_weights(network, weights)
     except RuntimeError as error:
         raise FORMAT.damaged(folder, f"{CONFIG_FILE} does not describe its weights") from error
+    if config.external_lm and network.decoder:
+        network.decoder.fuse_with(_load_lm(folder, config.external_lm, len(config.tokens)))
     return Backbone(
         network=network.eval().requires_grad_(False),
         tokenizer=tokenizer,
@@ -142,6 +156,23 @@ def load_backbone(backbone: str | os.PathLike[str] | None = None) -> Backbone:
         card=card,
         folder=folder,
     )
+
+
+def frozen_lm(network: TransformerLm) -> ExternalLm:
+    fingerprint = _digest([network.config.heads], network.state_dict())
+    return ExternalLm(network.eval().requires_grad_(False), fingerprint)
+
+
+def _load_lm(folder: Path, stored: StoredLm, tokens: int) -> ExternalLm:
+    with torch.device("meta"):
+        network = TransformerLm(stored.network, tokens)
+    try:
+        network.load_state_dict(safetensors.torch.load((folder / LM_WEIGHTS_FILE).read_bytes()), assign=True)
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise FORMAT.damaged(folder, f"{LM_WEIGHTS_FILE} is missing, truncated or another model's") from error
+    if (lm := frozen_lm(network)).fingerprint != stored.fingerprint:
+        raise FORMAT.damaged(folder, f"{LM_WEIGHTS_FILE} does not match its fingerprint")
+    return lm
 
 
 def load_backbone_of(
@@ -199,6 +230,10 @@ def _fingerprint(
     if isinstance(llm := network.decoder, LanguageModelConfig):
         settings.append([llm.instruction, llm.cue, llm.end, llm.frames_per_token])
     settings += [[name, sha256_of(part)] for name, part in sorted(parts.items()) if name.endswith(_COMPUTING)]
+    return _digest(settings, weights)
+
+
+def _digest(settings: object, weights: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256(json.dumps(settings).encode())
     for key, tensor in sorted(weights.items()):
         digest.update(f"{key}{list(tensor.shape)}".encode() + tensor.float().numpy().tobytes())

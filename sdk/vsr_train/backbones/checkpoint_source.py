@@ -3,12 +3,13 @@
 import pickle
 import warnings
 import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vsr_runtime.errors import BackboneError
 from vsr_train.backbones.hub import downloading, is_repository
@@ -101,3 +102,33 @@ def _state_dict(stored: Any, path: Path) -> dict[str, Tensor]:
     if not isinstance(stored, dict) or not all(isinstance(weight, Tensor) for weight in stored.values()):
         raise BackboneError(f"{path}: this is not a state dict of named weights. Check the path.")
     return {str(key): weight for key, weight in stored.items()}
+
+
+def renamed(
+    stored: dict[str, Tensor], our_name: Callable[[str], str | None], path: Path
+) -> dict[str, Tensor]:
+    """Under our names, in float32."""
+    weights = {}
+    for key, weight in stored.items():
+        if (name := our_name(key)) is None or name in weights:
+            raise BackboneError(f"{path}: {key} has no place in this network. Is it another model?")
+        if not weight.isfinite().all():
+            raise BackboneError(f"{path}: {key} holds NaN or infinite values. {_AGAIN}")
+        # A copy, because tensors that shared memory in the file cannot be stored again.
+        kind = torch.float32 if weight.is_floating_point() else weight.dtype
+        weights[name] = weight.detach().to(kind, copy=True, memory_format=torch.contiguous_format)
+    return weights
+
+
+def load_strictly(network: nn.Module, weights: dict[str, Tensor], path: Path) -> None:
+    def refuse(problem: str, names: Iterable[str]) -> None:
+        if found := sorted(names):
+            raise BackboneError(
+                f"{path}: {len(found)} tensors are {problem}, such as {found[0]}. Is it another model?"
+            )
+
+    wanted = network.state_dict()
+    refuse("missing", wanted.keys() - weights.keys())
+    refuse("left over", weights.keys() - wanted.keys())
+    refuse("of the wrong shape", (name for name in wanted if weights[name].shape != wanted[name].shape))
+    network.load_state_dict(weights, assign=True)

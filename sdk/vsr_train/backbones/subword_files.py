@@ -24,8 +24,8 @@ def read_subwords(folder: Path) -> Subwords:
     if model.startswith(LFS_POINTER):
         raise BackboneError(f"{model_file}: this is a Git LFS pointer, not the file. Run `git lfs pull`.")
     try:
-        endpointer = SentencePieceProcessor(model_proto=model)
-        pieces = {endpointer.id_to_piece(index) for index in range(len(endpointer))}
+        processor = SentencePieceProcessor(model_proto=model)
+        pieces = {processor.id_to_piece(index) for index in range(len(processor))}
     except RuntimeError as error:
         raise BackboneError(f"{model_file}: this is no SentencePiece model. Download it again.") from error
     if 2 * len(pieces.intersection(units)) < len(units):

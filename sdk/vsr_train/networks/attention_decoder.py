@@ -27,9 +27,8 @@ class _Layer(nn.Module):
         self, steps: Tensor, past: list[Tensor], blocked: Tensor, lips: list[Tensor], padding: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
         """`past` and `lips` are keys and values. Gives the new steps, and their own keys and values."""
-        query, *present = self.to_text.project(self.to_text.norm(steps), NO_HOOKS)
-        keys, values = (torch.cat(pair, dim=2) for pair in zip(past, present, strict=True))
-        steps = steps + self.drop(self.to_text.mix(query, keys, values, blocked))
+        attended, present = self.to_text.cached(steps, past, blocked)
+        steps = steps + self.drop(attended)
         query = self.to_lips.split(self.to_lips.query(self.to_lips.norm(steps)))
         steps = steps + self.drop(self.to_lips.mix(query, lips[0], lips[1], padding))
         return steps + self.drop(self.feed_forward(steps, NO_HOOKS)), present

@@ -72,6 +72,17 @@ class LanguageModelConfig:
     kind: Literal["llm"] = "llm"
 
 
+@dataclass(frozen=True)
+class TransformerLmConfig:
+    """The defaults are those of lm_en_subword."""
+
+    embedding: int = 128
+    width: int = 512
+    layers: int = 16
+    heads: int = 8
+    feed_forward: int = 2048
+
+
 Normalisation = Literal["motion-and-detail", "standard"]
 
 

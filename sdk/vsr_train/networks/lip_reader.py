@@ -23,6 +23,7 @@ from vsr_train.networks.shallow import Shallow
 from vsr_train.networks.stacked import Stacked
 from vsr_train.networks.text_decoder import DecoderContext, TextDecoder
 from vsr_train.networks.transformer import Transformer
+from vsr_train.networks.transformer_lm import ExternalLm
 
 Site = TypeVar("Site", bound=nn.Module)
 _BACK_ENDS = {"local-conformer": LocalConformer, "transformer": Transformer, "conformer": Conformer}
@@ -73,6 +74,10 @@ class LipReader(nn.Module):
     @property
     def decoder_spec(self) -> DecoderSpec | None:
         return self.decoder.spec if self.decoder else None
+
+    @property
+    def external_lm(self) -> ExternalLm | None:
+        return self.decoder.external_lm if self.decoder else None
 
     @property
     def front_end_reach(self) -> int | None:

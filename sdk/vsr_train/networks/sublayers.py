@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vsr_train.networks.hooks import Hooks
+from vsr_train.networks.hooks import NO_HOOKS, Hooks
 
 
 class Sublayer(nn.Module):
@@ -33,6 +33,12 @@ class Attention(Sublayer):
         steps = self.norm(steps)
         query, key, value = self.project(steps, hooks)
         return hooks.sublayer(self.mix(query, key, value, bias), self, steps)
+
+    def cached(self, steps: Tensor, past: list[Tensor], blocked: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Self-attention behind the keys and values `past`. Also gives the steps' own keys and values."""
+        query, *present = self.project(self.norm(steps), NO_HOOKS)
+        keys, values = (torch.cat(pair, dim=2) for pair in zip(past, present, strict=True))
+        return self.mix(query, keys, values, blocked), present
 
     def project(self, steps: Tensor, hooks: Hooks) -> list[Tensor]:
         sites = (self.query, self.key, self.value)

@@ -1,8 +1,8 @@
 """What every decoder network does: given a clip and the text so far, it scores the next token."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from vsr_runtime.arrays import Floats
 from vsr_runtime.formats.manifest import DecoderSpec
 from vsr_runtime.inference.kv_cache import TextModel
 from vsr_train.networks.hooks import Hooks
+from vsr_train.networks.transformer_lm import ExternalLm
 
 
 class Step(NamedTuple):
@@ -24,6 +25,10 @@ class Step(NamedTuple):
 
 class TextDecoder(nn.Module, ABC):
     spec: DecoderSpec
+    external_lm: ExternalLm | None = None
+
+    def fuse_with(self, lm: ExternalLm) -> None:
+        self.external_lm, self.spec = lm, replace(self.spec, lm=lm.spec)
 
     @abstractmethod
     def context(self, encoded: Tensor, mask: Tensor, hooks: Hooks) -> tuple[Tensor, Tensor]:
@@ -70,12 +75,17 @@ class DecoderContext:
 
     def text_model(self) -> TextModel:
         """The first clip, for the runtime's search."""
-        context, used = self.context[0], self.used[0]
+        context, used, lm = self.context[0], self.used[0], self.decoder.external_lm
 
-        @torch.no_grad()
-        def step(*inputs: np.ndarray) -> tuple[Floats, Floats]:
-            given = Step(*(torch.from_numpy(one).to(context.device) for one in inputs))
-            logits, present = self.decoder.step(context, used, given, self.hooks)
-            return logits.log_softmax(dim=-1).cpu().numpy(), present.cpu().numpy()
+        def model_of(step: Callable[[Step], tuple[Tensor, Tensor]], device: torch.device | str) -> TextModel:
+            @torch.no_grad()
+            def on_arrays(*inputs: np.ndarray) -> tuple[Floats, Floats]:
+                logits, present = step(Step(*(torch.from_numpy(one).to(device) for one in inputs)))
+                return logits.log_softmax(dim=-1).cpu().numpy(), present.cpu().numpy()
 
-        return TextModel(self.decoder.spec, used.nonzero()[:, 0].tolist(), step)
+            return TextModel(self.decoder.spec, used.nonzero()[:, 0].tolist(), on_arrays)
+
+        decoder = model_of(lambda step: self.decoder.step(context, used, step, self.hooks), context.device)
+        if lm is None:
+            return decoder
+        return decoder.with_lm(model_of(lambda step: lm.network(step.tokens, step.blocked, step.past), "cpu"))
