@@ -41,17 +41,17 @@ class Reference:
         return Drift(float(np.nan_to_num(np.max(divergences), nan=np.inf)), float(max(changes)))
 
     def _run(self, graphs: Graphs, writing: bool) -> list[Floats]:
-        frames, steps = [], []
+        frames, decoder_steps, lm_steps = [], list[Floats](), list[Floats]()
         for sample, text in zip(self._samples, self._texts, strict=True):
             encoding = graphs.encode(sample.crops, sample.prompt)
             frames.append(encoding.log_probs)
-            if (model := encoding.text_model) is not None:
+            for model, steps in zip(encoding.text_models, (decoder_steps, lm_steps), strict=False):
                 cache = KvCache(model)
                 for index in range(_TEXT_TOKENS):
                     steps.append(cache.log_probs)
-                    if writing:
+                    if writing and index == len(text):
                         text.append(int(cache.log_probs.argmax()))
                     if text[index] == model.spec.end:
                         break
                     cache.extend([0], [text[index]])
-        return [np.concatenate(rows) for rows in (frames, steps) if rows]
+        return [np.concatenate(rows) for rows in (frames, decoder_steps, lm_steps) if rows]

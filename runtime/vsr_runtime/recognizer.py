@@ -52,6 +52,7 @@ class _Options:
     endpointing: Endpointing
     search: Search
     beam: int | None
+    lm_weight: float | None
     hotwords: tuple[str, ...]
     as_baseline: bool = False
     """Words that the backbone never learned are spelled all the same, to measure what a prompt gains."""
@@ -81,6 +82,7 @@ class Recognizer:
         endpointing: How long a rest ends an utterance.
         search: "ctc" leaves out an engine's decoder network, which is faster.
         beam: The width of a decoder network's search.
+        lm_weight: The weight of an engine's language model in that search, from 0 to 1. By default 0.3.
 
     Raises:
         EngineError, PromptError, GrammarError, BackendError
@@ -101,6 +103,7 @@ class Recognizer:
         endpointing: Endpointing | None = None,
         search: Search = "auto",
         beam: int | None = None,
+        lm_weight: float | None = None,
     ) -> None:
         options = _Options(
             grammar=_grammar_of(grammar, phrases),
@@ -110,6 +113,7 @@ class Recognizer:
             endpointing=endpointing or Endpointing(),
             search=search,
             beam=beam,
+            lm_weight=lm_weight,
             hotwords=checked_hotwords(hotwords),
         )
         self._start(Engines(engine, backend), open_prompt(prompt), options)
@@ -154,6 +158,7 @@ class Recognizer:
         sensitivity: float | None = None,
         hotwords: Iterable[str] | None = None,
         endpointing: Endpointing | None = None,
+        lm_weight: float | None = None,
     ) -> "Recognizer":
         """A reader for the same user and engine. What is not named stays.
 
@@ -161,6 +166,7 @@ class Recognizer:
         prompt.
         """
         changes: dict[str, Any] = {"reject": reject, "sensitivity": sensitivity, "endpointing": endpointing}
+        changes["lm_weight"] = lm_weight
         changes = {name: value for name, value in changes.items() if value is not None}
         if hotwords is not None:
             changes["hotwords"] = checked_hotwords(hotwords)
@@ -283,10 +289,11 @@ class Recognizer:
 
     def _with(self, user: User, options: _Options) -> "Recognizer":
         reader = object.__new__(Recognizer)
-        same_texts = (options.grammar, options.free, options.as_baseline) == (
+        same_texts = (options.grammar, options.free, options.as_baseline, options.lm_weight) == (
             self._options.grammar,
             self._options.free,
             self._options.as_baseline,
+            self._options.lm_weight,
         )
         reader._engines, reader._shared = self._engines, self._shared if same_texts else {}
         reader._take_on(user, options)
@@ -294,7 +301,7 @@ class Recognizer:
 
     def _take_on(self, user: User, options: _Options) -> None:
         self._user, self._options, self._engine = user, options, user.engine
-        self._decoder_config = _decoder_config(user.engine, options.search, options.beam)
+        self._decoder_config = _decoder_config(user.engine, options.search, options.beam, options.lm_weight)
         own = None if options.free or options.grammar else user.grammar
         if own is not None or user.learned_words:
             self._grammar, graph = self._graph_of(own)
@@ -375,13 +382,21 @@ def _restored(engine: str | None, backend: str, prompt: Prompt, options: _Option
     return reader
 
 
-def _decoder_config(engine: Engine, search: Search, beam: int | None) -> DecoderConfig | None:
+def _decoder_config(
+    engine: Engine, search: Search, beam: int | None, lm_weight: float | None
+) -> DecoderConfig | None:
     if search not in get_args(Search):
         raise EngineError(f'search must be "auto" or "ctc", not {search!r}.')
     if beam is not None and not (isinstance(beam, int) and 1 <= beam <= MAX_BEAM):
         raise EngineError(f"beam must be a whole number from 1 to {MAX_BEAM}, not {beam!r}.")
-    if engine.manifest.decoder is not None and search != "ctc":
-        return DecoderConfig(engine.manifest.decoder.kind, engine.text_tokenizer, beam)
+    if lm_weight is not None and not (isinstance(lm_weight, Real) and 0 <= lm_weight <= 1):
+        raise EngineError(f"lm_weight must be a number from 0 to 1, not {lm_weight!r}.")
+    decoder = None if search == "ctc" else engine.manifest.decoder
+    if lm_weight and not (decoder and decoder.lm):
+        raise EngineError("lm_weight weighs a language model, and this reader uses none. Drop lm_weight.")
+    if decoder is not None:
+        config = DecoderConfig(decoder.kind, engine.text_tokenizer, beam)
+        return config if lm_weight is None else replace(config, lm_weight=lm_weight)
     if beam is not None:
         raise EngineError("beam sets a decoder network's search, and this reader uses none. Drop beam.")
     return None

@@ -33,7 +33,7 @@ def torn_between(one, other, share=0.4):
 @given(RULES, SENTENCES, st.integers(0, 1000))
 def test_the_search_adds_each_words_score_once_however_it_is_spelled(rule, said, seed):
     grammar, log_probs = Grammar(rule[0]), noise(14, seed)
-    space = SearchSpace(LETTERS, TokenGraph(grammar, LETTERS)).with_lm(count_sequences(said), 1.0)
+    space = SearchSpace(LETTERS, TokenGraph(grammar, LETTERS)).with_lm(count_sequences(said))
     found = {one.tokens: one.log_prob for one in beam_search(log_probs, space, beam=1000)}
     for words in rule[1]:
         marked, tokens = ("<", *words), LETTERS.encode(words)

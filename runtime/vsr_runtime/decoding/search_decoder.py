@@ -28,8 +28,6 @@ Own = TypeVar("Own", bound="SearchDecoder")
 
 
 class SearchDecoder(ABC):
-    _FUSION_WEIGHT = 1.0
-
     def __init__(
         self, kind: str, tokenizer: Tokenizer, grammar: Grammar | None, text_tokenizer: BaseTokenizer
     ) -> None:
@@ -43,9 +41,7 @@ class SearchDecoder(ABC):
 
     def with_lm(self: Own, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> Own:
         decoder = copy.copy(self)
-        decoder._space = self._space.with_lm(
-            ngrams, self._FUSION_WEIGHT, hotwords.spellings if hotwords else ()
-        )
+        decoder._space = self._space.with_lm(ngrams, hotwords.spellings if hotwords else ())
         return decoder
 
     def total_log_prob(self, encoding: Encoding) -> float:

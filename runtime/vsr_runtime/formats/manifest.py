@@ -14,6 +14,14 @@ from vsr_runtime.vision.lip_clip import CropSpec, Framing
 
 
 @dataclass(frozen=True)
+class LmSpec:
+    """An external language model over the decoder's tokens. It sees no video, and no prompt depends on it."""
+
+    fingerprint: str
+    cache: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
 class DecoderSpec:
     kind: Literal["attention", "llm"]
     before: tuple[int, ...]
@@ -23,6 +31,11 @@ class DecoderSpec:
     cache: tuple[int, int, int]
     """Each token's keys and values: twice the layers, the heads, and a head's width."""
     max_positions: int | None = None
+    lm: LmSpec | None = None
+
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        return (DECODER_FILE, LM_FILE) if self.lm else (DECODER_FILE,)
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ DEFAULT_MODEL = "grid-tiny-2"
 MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
 CARD_FILE = "MODEL_CARD.md"
-DECODER_FILE = "decoder.onnx"
+DECODER_FILE, LM_FILE = "decoder.onnx", "lm.onnx"
 WEIGHTS_SUFFIX = ".weights"
 FRONT_HALF_FILE, BACK_HALF_FILE, FRONT_FEATURES = "front.cpu.onnx", "back.cpu.onnx", "front_features"
 SUBWORDS_FILE = "tokenizer.model"
@@ -101,7 +114,7 @@ class Manifest:
 
     @property
     def graphs(self) -> tuple[str, ...]:
-        return (GRAPH_FILE, DECODER_FILE) if self.decoder else (GRAPH_FILE,)
+        return (GRAPH_FILE, *self.decoder.graphs) if self.decoder else (GRAPH_FILE,)
 
     @property
     def checksums(self) -> dict[str, str]:

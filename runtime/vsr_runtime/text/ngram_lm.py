@@ -37,12 +37,10 @@ class NgramLm:
         self,
         counts: Mapping[str, int],
         rarity: Rarity | None,
-        weight: float = 1.0,
         hotwords: Collection[tuple[str, ...]] = (),
     ) -> None:
         """Under a grammar there is no `rarity`: each of its choices is as likely as the next."""
-        self._counts, self._rarity, self._weight = counts, rarity, weight
-        self._hotwords = hotwords
+        self._counts, self._rarity, self._hotwords = counts, rarity, hotwords
 
     def start(self) -> "LmState":
         return LmState(self, (START,), "", 0, 0.0, 0.0)
@@ -63,7 +61,7 @@ class NgramLm:
         for before in ((), history[-1:]):
             if hot := self._hot.get(before):
                 ratio += scale * (hot.words if whole else hot.beginnings).get(spelled, 0)
-        return self._weight * math.log(_UNUSUAL + (1 - _UNUSUAL) * ratio)
+        return math.log(_UNUSUAL + (1 - _UNUSUAL) * ratio)
 
     @cached_property
     def _following(self) -> dict[tuple[str, ...], "_Following"]:

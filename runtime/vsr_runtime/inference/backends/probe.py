@@ -78,12 +78,11 @@ def difference(one: Graphs, other: Graphs, manifest: Manifest, crops: Pixels | N
 
 def _outputs(graphs: Graphs, crops: Pixels, prompt: dict[str, Floats]) -> list[Floats]:
     encoding = graphs.encode(crops, prompt)
-    if encoding.text_model is None:
-        return [encoding.log_probs]
-    cache = KvCache(encoding.text_model)
-    outputs = [encoding.log_probs, cache.log_probs]
-    # The second step drops a text from the middle of the beam, and so from the cache.
-    for parents, tokens in (([0, 0, 0], [1, 2, 3]), ([2, 0], [2, 1])):
-        cache.extend(parents, tokens)
+    outputs = [encoding.log_probs]
+    for cache in map(KvCache, encoding.text_models):
         outputs.append(cache.log_probs)
+        # The second step drops a text from the middle of the beam, and so from the cache.
+        for parents, tokens in (([0, 0, 0], [1, 2, 3]), ([2, 0], [2, 1])):
+            cache.extend(parents, tokens)
+            outputs.append(cache.log_probs)
     return outputs

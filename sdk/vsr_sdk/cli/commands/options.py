@@ -51,6 +51,9 @@ search = click.option(
     "--search", type=click.Choice(["auto", "ctc"]), default="auto", help="ctc leaves out a decoder network."
 )
 beam = click.option("--beam", type=int, help="The width of a decoder network's search.")
+lm_weight = click.option(
+    "--lm-weight", type=float, help="The weight of an engine's language model, 0.3 if unset."
+)
 backend = click.option("--backend", type=click.Choice(BACKENDS), default="auto")
 force = click.option("--force", is_flag=True, help="Replace what is at --out.")
 seed = click.option("--seed", type=click.IntRange(0, 2**31), default=0)
@@ -74,8 +77,9 @@ region = click.option(
 
 def reader(command: Callable[..., None]) -> Callable[..., None]:
     """The options that `ReaderOptions` holds."""
+    searching = (search, beam, lm_weight)
     for option in reversed(
-        (engine, prompt, phrases, grammar, free, reject, sensitivity, hotwords, search, beam, backend)
+        (engine, prompt, phrases, grammar, free, reject, sensitivity, hotwords, *searching, backend)
     ):
         command = option(command)
     return command
@@ -94,6 +98,7 @@ class ReaderOptions:
     hotwords: Path | None
     search: Search
     beam: int | None
+    lm_weight: float | None
 
     def open(self) -> Recognizer:
         phrases = None if self.phrases is None else read_phrases(self.phrases)
@@ -112,6 +117,7 @@ class ReaderOptions:
                 hotwords=hotwords,
                 search=self.search,
                 beam=self.beam,
+                lm_weight=self.lm_weight,
             )
             reader.check()
         except GrammarError as error:
