@@ -8,9 +8,7 @@ import pytest
 
 _MODELS = find_spec("face_recognition_models")  # not imported, as that needs pkg_resources
 FACE_MODEL = _MODELS and Path(_MODELS.origin).parent / "models/dlib_face_recognition_resnet_model_v1.dat"
-needs_face_model = pytest.mark.skipif(
-    not (FACE_MODEL and find_spec("faiss")), reason="the face network and faiss come with the dev extra"
-)
+needs_face_model = pytest.mark.skipif(not FACE_MODEL, reason="the face network comes with the dev extra")
 
 
 def table(path):

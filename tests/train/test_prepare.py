@@ -2,9 +2,11 @@ import csv
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from filelock import FileLock
 
 from helpers import CLIP, ENROLL, cli, labelled_folder, rows_of, write_video
@@ -14,7 +16,7 @@ from vsr_runtime.vision.video import read_video
 from vsr_train.data.corpus import Corpus
 from vsr_train.data.transcribe.sound import RATE, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Heard
-from vsr_train.preparation import run
+from vsr_train.preparation import embeddings, run
 from vsr_train.preparation.clip_files import encode_video
 from vsr_train.preparation.run import PreparationJob, prepare_corpus
 from vsr_train.study.speakers import speakers_held_out_of
@@ -190,6 +192,15 @@ def test_silent_video_is_cut_by_the_lips_and_waits_for_its_text(tmp_path):
     write_video(tmp_path / "raw/empty.mp4", np.full((5, 300, 300, 3), 128, np.uint8))
     result = prepare(tmp_path / "raw", tmp_path / "raw/corpus", "--face-model", FACE_MODEL)
     assert "Clips: 2 (2 no text)" in result.stdout and "empty.mp4: no face was found" in result.stdout
+
+
+@pytest.mark.parametrize("step", ["torch.Tensor.to", "torch.nn.functional.conv2d"])
+def test_a_full_gpu_is_named_as_the_face_network_loads_or_runs(prepared, corpus, monkeypatch, step):
+    (corpus / "metadata.csv").write_text((corpus / "metadata.csv").read_text().replace("Bob", ""))
+    monkeypatch.setattr(step, Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory.")))
+    monkeypatch.setattr(embeddings, "chips_of", lambda _: np.zeros((1, 150, 150, 3), np.uint8))
+    result = prepare(prepared / "raw", corpus, "--face-model", FACE_MODEL, status=1)
+    assert "the GPU ran out of memory" in result.stderr
 
 
 def test_what_is_missing_or_in_the_way_is_named_before_any_work(prepared, corpus, tmp_path):

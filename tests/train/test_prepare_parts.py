@@ -1,4 +1,5 @@
 import bz2
+import sys
 from itertools import combinations, pairwise, product
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from vsr_train.data.transcribe.word_alignment import first_steps, word_spans
 from vsr_train.preparation.clustering import THRESHOLD, Groups, cluster
 from vsr_train.preparation.face_network import FaceNetwork
 from vsr_train.preparation.held_out import PARTS, Division, divide
+from vsr_train.preparation.neighbours import nearest_neighbours
 from vsr_train.preparation.recordings import find_recordings
 from vsr_train.preparation.records import ClipRecord
 from vsr_train.preparation.segments import Utterance, between_pauses, segments_of
@@ -38,7 +40,6 @@ def test_the_distance_of_groups_is_that_of_all_their_pairs_however_they_were_joi
     assert groups.distance(0, 2) == pytest.approx(np.sqrt(np.mean(squares)), rel=1e-4)
 
 
-@needs_face_model
 @pytest.mark.parametrize("clips", [0, 1, 300, 5000])
 def test_people_are_found_across_their_sittings(clips):
     rng, people = np.random.default_rng(clips), clips // 60 + 1
@@ -49,7 +50,24 @@ def test_people_are_found_across_their_sittings(clips):
     assert len(set(zip(found, sitting // 3, strict=True))) == len(set(found)) == len(set(sitting // 3))
 
 
-@needs_face_model
+@given(SEEDS, st.integers(1, 30))
+def test_among_few_points_the_neighbours_are_the_true_ones(seed, count):
+    queries, points = np.split(np.random.default_rng(seed).standard_normal((5 + count, 3), np.float32), [5])
+    squares, nearest = nearest_neighbours(queries, points, 4)
+    true = ((queries[:, None] - points) ** 2).sum(axis=2)
+    assert nearest[:, :count].tolist() == true.argsort(axis=1)[:, :4].tolist()
+    assert squares[:, :count] == pytest.approx(np.sort(true)[:, :4], abs=1e-4)
+    assert np.isinf(squares[:, count:]).all()
+
+
+def test_among_many_points_nearly_all_neighbours_are_found_with_no_second_openmp(monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    points = np.random.default_rng(0).standard_normal((3000, 4), np.float32)
+    true = ((points[:200, None] - points) ** 2).sum(axis=2).argsort(axis=1)[:, :4]
+    assert (nearest_neighbours(points[:200], points, 4)[1] == true).mean() > 0.95
+    assert cluster(one_face_each([[0.0], [0.1]]), np.full(2, -1), THRESHOLD).tolist() == [0, 0]
+
+
 def test_a_face_between_two_people_does_not_join_them_and_known_people_never_merge():
     line = one_face_each([[0.0]] * 5 + [[0.29]] + [[0.6]] * 5)
     assert cluster(line, np.full(11, -1), THRESHOLD).tolist() == [0] * 6 + [1] * 5
@@ -57,7 +75,6 @@ def test_a_face_between_two_people_does_not_join_them_and_known_people_never_mer
     assert cluster(twins, np.array([1, 0, -1, -1]), THRESHOLD).tolist() == [1, 0, 0, 2]
 
 
-@needs_face_model
 def test_speakers_who_may_be_one_person_are_listed_and_a_clip_without_a_face_gets_nobody():
     clips = [Appearance(key, Path(key), "") for key in "abcd"]
     faces = Groups.of_clips(np.float32([[0], [3], [0.5], [np.nan]]), np.float32([0, 0, 0, np.nan]))

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import av
 import numpy as np
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -163,3 +164,34 @@ def test_whisper_hears_real_speech_within_the_grammar_and_flags_the_rest():
 def test_what_can_be_said_in_several_ways_is_left_for_the_user_to_write(written, flagged):
     whisper = SimpleNamespace(_tokenizer=SimpleNamespace(written=lambda _: written))
     assert bool(Whisper._judged(whisper, ScoredTokens((1,), -0.1)).doubt) == flagged
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        ["model.safetensors"],
+        [
+            "model-00001-of-00002.safetensors",
+            "model-00002-of-00002.safetensors",
+            "model.safetensors.index.json",
+        ],
+    ],
+)
+def test_only_one_copy_of_whispers_weights_is_downloaded(weights, monkeypatch):
+    needed = ["config.json", "generation_config.json", "preprocessor_config.json", "tokenizer.json", *weights]
+    unused = [
+        "model.fp32-00001-of-00002.safetensors",
+        "model.safetensors.index.fp32.json",
+        "pytorch_model.bin",
+    ]
+    fetched = []
+
+    def download(name, allow_patterns):
+        fetched.extend(filter_repo_objects(needed + unused, allow_patterns=allow_patterns))
+        raise OSError("no network")
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    pytest.importorskip("transformers")
+    with pytest.raises(LabelError, match="no network"):
+        Whisper("openai/whisper-large-v3", None)
+    assert fetched == needed

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from vsr_runtime.arrays import Floats
+from vsr_train.preparation.neighbours import nearest_neighbours, squared_norms
 
 THRESHOLD = 0.42
 """In a trial of dlib's network, one person's faces lay up to 0.44 apart, and two people's from 0.39."""
 _NEIGHBOURS = 4
-_SEARCHED_WHOLE = 2000
-_CELLS_SEARCHED, _SAMPLES_PER_CELL = 6, 20
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -40,8 +38,8 @@ class Groups:
         for start in range(0, len(labels), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             np.add.at(centres, labels[part], shares[part, None] * self.centres[part])
-        squares = np.bincount(labels, shares * (_squared(self.centres) + self.variances))
-        return Groups(counts, centres, (squares - _squared(centres)).clip(min=0))
+        squares = np.bincount(labels, shares * (squared_norms(self.centres) + self.variances))
+        return Groups(counts, centres, (squares - squared_norms(centres)).clip(min=0))
 
     def distance(self, one: int, other: int) -> float:
         apart = self.centres[one] - self.centres[other]
@@ -53,10 +51,6 @@ class Groups:
         self.centres[one] += share * apart
         kept = (1 - share) * (self.variances[one] + share * (apart @ apart))
         self.variances[one] = kept + share * self.variances[other]
-
-
-def _squared(rows: Floats) -> Floats:
-    return np.asarray(np.einsum("nd,nd->n", rows, rows))
 
 
 def cluster(clips: Groups, known: np.ndarray, threshold: float) -> np.ndarray:
@@ -100,28 +94,15 @@ def near_pairs(
     queries: Groups, targets: Groups, threshold: float, first: int = 0
 ) -> Iterator[tuple[int, int, float]]:
     """Each query from `first` on with its few nearest targets within the threshold, nearest pairs first."""
-    import faiss
-
     if first >= len(queries.counts) or not len(targets.counts):
         return
     # With its spread as one more coordinate, a target is nearest where its average linkage is.
     points = np.column_stack([targets.centres, np.sqrt(targets.variances).astype(np.float32)])
-    cells = faiss.IndexFlatL2(points.shape[1])
-    index: Any = cells
-    if len(points) > _SEARCHED_WHOLE:
-        index = faiss.IndexIVFFlat(cells, points.shape[1], 4 * math.isqrt(len(points)))
-        index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 1, _SAMPLES_PER_CELL
-        index.cp.niter, index.nprobe = 4, _CELLS_SEARCHED
-        index.train(points)
-    index.add(points)
-    del points
-    found = []
-    for start in range(first, len(queries.counts), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
-        squares, nearest = index.search(np.pad(queries.centres[part], ((0, 0), (0, 1))), _NEIGHBOURS)
-        squares += queries.variances[part, None]
-        rows, columns = np.nonzero((squares <= threshold**2) & (nearest >= 0))
-        found.append((start + rows, nearest[rows, columns], np.sqrt(squares[rows, columns].clip(min=0))))
-    sources, nearest, distances = map(np.concatenate, zip(*found, strict=True))
+    squares, nearest = nearest_neighbours(
+        np.pad(queries.centres[first:], ((0, 0), (0, 1))), points, _NEIGHBOURS
+    )
+    squares += queries.variances[first:, None]
+    rows, ranks = np.nonzero(squares <= threshold**2)
+    others, distances = nearest[rows, ranks], np.sqrt(squares[rows, ranks].clip(min=0))
     for pair in np.argsort(distances, kind="stable"):
-        yield int(sources[pair]), int(nearest[pair]), float(distances[pair])
+        yield first + int(rows[pair]), int(others[pair]), float(distances[pair])

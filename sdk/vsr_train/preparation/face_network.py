@@ -13,7 +13,7 @@ from torch import Tensor
 
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.errors import BackboneError
-from vsr_train.hardware import Hardware
+from vsr_train.hardware import Hardware, explaining_out_of_memory
 
 WHERE_TO_GET = (
     "Download dlib_face_recognition_resnet_model_v1.dat.bz2, which is in the public domain, from "
@@ -37,7 +37,8 @@ class FaceNetwork:
     def __init__(self, path: Path) -> None:
         self._device = Hardware.best().device
         try:
-            layers = (one.to(self._device) for one in _parameters(_contents(path)))
+            with explaining_out_of_memory("the loading of the face network"):
+                layers = iter([one.to(self._device) for one in _parameters(_contents(path))])
             self._stem = _convolution(layers, 3, 32, 7)
             widths = [32, *(channels for channels, _ in _BLOCKS)]
             self._blocks = [

@@ -18,6 +18,7 @@ from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_train.data.transcribe.heard_file import source_of
 from vsr_train.data.transcribe.sound import has_sound
 from vsr_train.data.transcribe.whisper import Whisper
+from vsr_train.hardware import explaining_out_of_memory
 from vsr_train.preparation.clustering import THRESHOLD
 from vsr_train.preparation.cutting import Cut, listen, look, write
 from vsr_train.preparation.embeddings import Embeddings
@@ -63,6 +64,10 @@ class PreparationReport:
     left_out: list[LeftOut]
 
 
+@explaining_out_of_memory(
+    "the preparation, whose finished work is kept",
+    "Close other programs that use it, give --transcribe a smaller model",
+)
 def prepare_corpus(
     job: PreparationJob, out: Path, on_progress: OnProgress = quietly
 ) -> PreparationReport | None:
@@ -96,7 +101,7 @@ def prepare_corpus(
             processes.wait_for_all()
             if not processes.leads:
                 return None
-            found = _who_is_who(ours, others, embeddings, job.threshold, workers) if ours else Identities()
+            found = _who_is_who(ours, others, embeddings, job.threshold) if ours else Identities()
             report = _publish(out, job, found, left_out, workers, on_progress)
             embeddings.clear()
     return report
@@ -177,15 +182,10 @@ def _cut(
 
 
 def _who_is_who(
-    ours: list[Appearance],
-    others: dict[Path, list[Appearance]],
-    embeddings: Embeddings,
-    threshold: float,
-    workers: Workers,
+    ours: list[Appearance], others: dict[Path, list[Appearance]], embeddings: Embeddings, threshold: float
 ) -> Identities:
-    """In a worker, as faiss and torch each bring an OpenMP, and on macOS two in one process abort it."""
     own, *theirs = ((clips, embeddings.of([one.key for one in clips])) for clips in (ours, *others.values()))
-    return workers.pool.submit(identities, own, dict(zip(others, theirs, strict=True)), threshold).result()
+    return identities(own, dict(zip(others, theirs, strict=True)), threshold)
 
 
 def _publish(

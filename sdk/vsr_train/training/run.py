@@ -23,6 +23,7 @@ from vsr_train.data.corpus import Corpus
 from vsr_train.data.footage import FOR_TRAINING, cached_footage, close_entries
 from vsr_train.data.loading import load_takes
 from vsr_train.data.training_clip import TrainingClip
+from vsr_train.hardware import explaining_out_of_memory
 from vsr_train.training.model_card import model_card
 from vsr_train.training.objective import objective_for
 from vsr_train.training.process_group import ProcessGroup, joined_process_group
@@ -62,6 +63,7 @@ class TrainingReport:
     left_out: list[LeftOut]
 
 
+@explaining_out_of_memory("training", "Lower --batch")
 def train_backbone(
     job: TrainingJob, out: Path, force: bool = False, on_progress: OnProgress = quietly
 ) -> TrainingReport | None:
@@ -106,14 +108,9 @@ def train_backbone(
             objective = ProjectorObjective(model, training, fresh=job.llm is not None)
         trainer = Trainer(objective, training, tokenizer, job.settings, processes)
         checkpoint = work / "checkpoint.safetensors"
-        try:
-            score = _fit(
-                trainer, checkpoint, _identity(training, job), validation, decoder, processes, on_progress
-            )
-        except torch.OutOfMemoryError as error:
-            raise TrainingError(
-                f"{job.settings.augmentation.size} clips do not fit the GPU. Lower --batch."
-            ) from error
+        score = _fit(
+            trainer, checkpoint, _identity(training, job), validation, decoder, processes, on_progress
+        )
     if score is None:
         return None
     card = model_card(name, model, training, job.settings, score, job.init)

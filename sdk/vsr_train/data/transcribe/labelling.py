@@ -12,6 +12,7 @@ from vsr_runtime.text.labels import LabelledClip, LeftOut, labelled, pair_labels
 from vsr_train.data.transcribe.heard_file import next_file, read_heard, write_heard
 from vsr_train.data.transcribe.sound import RATE, between, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Whisper
+from vsr_train.hardware import explaining_out_of_memory
 
 _STAGE = "transcribing"
 
@@ -43,6 +44,7 @@ def with_heard_labels(
     return clips, left_out
 
 
+@explaining_out_of_memory("transcription", "Give --transcribe a smaller model")
 def _listen(
     videos: Sequence[Path],
     out: Path,

@@ -28,7 +28,14 @@ from vsr_train.data.transcribe.word_alignment import word_spans
 from vsr_train.hardware import Hardware
 from vsr_train.networks.llm_decoder import cache_of, cached
 
-_FILES = ("*config.json", LLM_TOKENIZER_FILE, "model*.safetensors*")
+# Only the weights that transformers loads. Some repositories also hold variants, such as model.fp32-*.
+_FILES = (
+    "*config.json",
+    LLM_TOKENIZER_FILE,
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "model-*-of-*.safetensors",
+)
 _EXAMPLES, _EXAMPLE_TOKENS = 4, 60
 _BEAM = 8
 _TOKENS_PER_SECOND = 10
