@@ -9,7 +9,7 @@ _MODULES = {
     "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib", "huggingface_hub"),
     "llm": ("transformers", "tokenizers"),
     "transcribe": ("transformers", "torch"),
-    "prepare": ("torch", "faiss"),
+    "prepare": ("torch",),
 }
 
 
