@@ -24,12 +24,13 @@ from vsr_train.backbones.backbone import load_backbone
 from vsr_train.data.batches import Batch
 from vsr_train.enrolment import heartbeat, tuning_loss
 from vsr_train.enrolment.evaluator import Evaluator
-from vsr_train.enrolment.held_out_check import tune_and_check
+from vsr_train.enrolment.held_out_check import check_on_held_out, tune_and_check
 from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.missing_words import MissingWords, is_lopsided, places_in_frames
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.methods.recipe import METHODS, Recipe
 from vsr_train.training.losses import batch_loss
 from vsr_train.training.validation import TorchEncoding, base_reading
 
@@ -56,6 +57,11 @@ def alice(tmp_path_factory):
 def test_a_small_prompt_reads_new_sentences_better(alice, reader, test_takes):
     assert alice.size == alice.path.stat().st_size < 500_000
     assert (alice.clips, alice.held_out, alice.before.wer.total) == (14, 2, 12)
+    comparison = load_prompt(alice.path).header.enrolment.comparison
+    assert (comparison.clips, comparison.difference) == (
+        2,
+        pytest.approx(alice.after.wer.rate - alice.before.wer.rate),
+    )
     assert errors(reader.with_prompt(alice.path), test_takes) < errors(reader, test_takes)
 
 
@@ -73,8 +79,7 @@ def test_the_backbone_and_its_batch_norm_stay_frozen(enroll_takes):
 
 def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp_path, reader, test_takes):
     more = labelled_folder(tmp_path / "more", ROWS[14:])
-    # Two held-out clips of a drawn face are a coarse check, which refuses one seed in three.
-    report = quick(more, tmp_path / "next.npz", resume=alice.path, seed=3)
+    report = quick(more, tmp_path / "next.npz", resume=alice.path)
     earlier, later = load_prompt(alice.path), load_prompt(report.path)
     assert later.header.enrolment.clips == 24
     name = next(name for name in later.tensors if name.endswith(".b"))
@@ -175,64 +180,117 @@ def take_with(crops, takes):
 def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes, monkeypatch):
     target, events = find_target(), []
     tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=5), 0)
-    tune, base = tuner.tune, base_reading(target.backbone.network)
+    tune, metrics = tuner.tune, Evaluator.metrics
     monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
     scored = set()
-    baseline = [lambda crops: (scored.add(take_with(crops, enroll_takes)), base(crops))[1]]
-    tune_and_check(tuner, enroll_takes[:10], NEAREST, baseline, lambda _: None)
-    assert (len(events[0]), len(scored), events[0] & scored) == (8, 2, set())
+    monkeypatch.setattr(Evaluator, "metrics", lambda *given: (scored.update(given[-1]), metrics(*given))[1])
+    tune_and_check(tuner, enroll_takes[:10], NEAREST, [base_reading(target.backbone.network)], lambda _: None)
+    assert (len(events[0]), len(scored), events[0] & scored, len(events[1])) == (8, 2, set(), 10)
 
 
 class ScriptedTuner:
-    """Reads every take rightly at the strengths that it is given for each phase, and as "a" otherwise."""
+    """Reads every take rightly at the given strengths, and as "a" at the others."""
 
     steps, seed = 10, 0
 
-    def __init__(self, takes, *good_strengths):
+    def __init__(self, takes, good_strengths=()):
         backbone = load_backbone()
         self.backbone = replace(backbone, config=replace(backbone.config, grammar=None))
-        self._takes, self._phases = takes, [None, *good_strengths]
+        self._takes, self._good = takes, good_strengths
 
     def tune(self, *_):
-        self._phases.pop(0)
+        pass
 
     def values(self, strength):
         return {"strength": strength}
 
-    def reading(self, strength=1.0):
-        good = strength in self._phases[0]
-        return self.spelling(lambda take: take.words if good else ["a"])
+    def reading(self, strength):
+        return self.spelling(lambda take: take.words if strength in self._good else ["a"])
 
-    def spelling(self, words_of):
+    def spelling(self, words_of, sureness=20):
         def read(crops):
             tokens = self.backbone.tokenizer.encode(words_of(take_with(crops, self._takes)))
             steps = np.zeros(len(crops), int)
             steps[np.linspace(0, len(crops) - 1, len(tokens)).astype(int)] = tokens
-            return TorchEncoding((20 * torch.eye(54)[steps]).log_softmax(1).numpy())
+            return TorchEncoding((sureness * torch.eye(54)[steps]).log_softmax(1).numpy())
 
         return read
 
+    def checked(self, *baselines):
+        baselines = baselines or [self.spelling(all_but_one_word)]
+        return tune_and_check(self, self._takes, NEAREST, baselines, lambda _: None)
 
-@pytest.mark.parametrize(
-    ("scored", "final", "written"),
-    [([1, 0.5], [1, 0.5], 1), ([0.25], [0.25], 0.25), ([1], [0.5], 0.5), ([], [], None), ([1], [], None)],
-)
-def test_the_strongest_prompt_that_passes_both_checks_is_kept(enroll_takes, scored, final, written):
-    tuner = ScriptedTuner(enroll_takes, scored, final)
-    half_right = [tuner.spelling(lambda take: take.words[:3])]
-    outcome = tune_and_check(tuner, enroll_takes[:10], NEAREST, half_right, lambda _: None)
-    assert outcome.values == (written and {"strength": written})
+
+def all_but_one_word(take):
+    return take.words[:-1]
+
+
+@pytest.mark.parametrize(("good", "written"), [([1, 0.5], 1), ([0.5, 0.25], 0.5), ([0.25], 0.25), ([], None)])
+def test_the_strongest_prompt_that_lowers_the_held_out_loss_is_kept(enroll_takes, good, written):
+    values, check = ScriptedTuner(enroll_takes[:10], good).checked()
+    assert (values, check.refusal) == (({"strength": written}, None) if written else (None, "harm"))
+
+
+def test_one_more_wrong_word_does_not_outweigh_a_lower_loss(enroll_takes):
+    tuner = ScriptedTuner(enroll_takes[:10])
+    unlucky = hold_out(enroll_takes[:10], 0)[0]
+    tuner.reading = lambda _: tuner.spelling(lambda take: take.words[: 6 - (take is unlucky)], 10)
+    values, check = tuner.checked(tuner.spelling(lambda take: take.words, 4))
+    assert check.after.score.wer.errors > check.before.score.wer.errors and values == {"strength": 1}
+
+
+def test_a_prompt_with_no_evidence_either_way_is_kept_at_its_weakest(enroll_takes):
+    tuner = ScriptedTuner(enroll_takes[:10])
+    tuner.reading = lambda _: tuner.spelling(all_but_one_word, 20.5)
+    assert tuner.checked()[0] == {"strength": 0.25}
+
+
+def test_a_resumed_prompt_must_do_no_harm_against_no_prompt_either(enroll_takes):
+    tuner = ScriptedTuner(enroll_takes[:10])
+    tuner.reading = lambda _: tuner.spelling(all_but_one_word)
+    earlier = tuner.spelling(lambda take: take.words[:2])
+    assert tuner.checked(earlier)[1].refusal is None
+    assert tuner.checked(tuner.spelling(lambda take: take.words), earlier)[1].refusal == "harm"
 
 
 def test_a_prompt_that_reads_every_clip_alike_has_not_learned_from_its_labels(enroll_takes):
     takes = enroll_takes[:10]
-    tuner, common = (
-        ScriptedTuner(takes, [], []),
-        next(one for one in takes if one not in hold_out(takes, 0)).words,
+    tuner, common = ScriptedTuner(takes), next(one for one in takes if one not in hold_out(takes, 0)).words
+    tuner.reading = lambda _: tuner.spelling(lambda take: common)
+    values, check = tuner.checked(tuner.spelling(lambda take: ["x"] * 12))
+    assert (values, check.refusal) == (None, "wrong labels")
+
+
+def test_shuffled_labels_are_refused_although_tuning_on_them_lowers_the_loss(enroll_takes):
+    target, takes = find_target(), enroll_takes[:10]
+    shuffled = [replace(take, words=takes[index - 3].words) for index, take in enumerate(takes)]
+    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=15), 0)
+    check = check_on_held_out(
+        tuner, shuffled, NEAREST, [base_reading(target.backbone.network)], lambda _: None
     )
-    tuner.reading = lambda strength=1.0: tuner.spelling(lambda take: common)
-    worse = [tuner.spelling(lambda take: ["x"] * 12)]
-    assert tune_and_check(tuner, takes, NEAREST, worse, lambda _: None).values is None
+    assert check.after.losses.sum() < check.before.losses.sum() and check.refusal == "wrong labels"
+
+
+def test_a_frozen_front_end_runs_once_a_batch_and_tunes_as_it_does_at_every_step(enroll_takes, monkeypatch):
+    backbone, passes = load_backbone(), []
+
+    def tuned():
+        tuner = Tuner(backbone, Recipe.parse("cat+lora-att+adapter"), replace(QUICK, steps=6), 0)
+        with backbone.network.front_end.register_forward_hook(lambda _, __, out: passes.append(len(out))):
+            tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
+        return torch.cat([value.ravel() for value in tuner.values().values()])
+
+    once = tuned()
+    assert passes.count(QUICK.augmentation.size) == 2
+    monkeypatch.setattr(Recipe, "changes_front_end", True)
+    assert torch.equal(once, tuned()) and passes.count(QUICK.augmentation.size) == 2 + 6
+
+
+def test_methods_together_take_the_steps_of_the_one_that_needs_most():
+    def steps(method):
+        return Tuner(load_backbone(), Recipe.parse(method), TuningSettings(), 0).steps
+
+    assert steps("adapter") == METHODS["adapter-att"].steps < METHODS["pad"].steps == steps("adapter+pad")
 
 
 def labels_of(*texts, speakers=("",)):
@@ -331,9 +389,9 @@ def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
 
 def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
     takes = [take for take in enroll_takes if take.words[0] == "set"]
-    tuner = ScriptedTuner(takes, [1, 0.5], [1, 0.5])
-    tuner.backbone, half_right = load_backbone(), [tuner.spelling(lambda take: take.words[:3])]
-    assert tune_and_check(tuner, takes, NEAREST, half_right, lambda _: None).strength == 0.5
+    tuner = ScriptedTuner(takes, [1, 0.5])
+    tuner.backbone = load_backbone()
+    assert tuner.checked()[0] == {"strength": 0.5}
 
 
 @pytest.mark.parametrize("sentences", [5, 20, 30])

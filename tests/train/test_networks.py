@@ -82,6 +82,18 @@ def test_padding_and_batching_change_no_result(family):
     assert torch.allclose(together[:1, :6], alone, atol=1e-4)
 
 
+@pytest.mark.parametrize("family", SMALL)
+def test_the_addition_prompt_is_the_same_in_tuning_as_in_use(family):
+    network, recipe = random_network(SMALL[family]), Recipe.parse("add")
+    picture, views = torch.randn(network.frame_shape), random_views(network, 8)
+    used, tuned = (
+        recipe.run(network, {"add.frame": one}, views, torch.tensor([6])).log_probs[:, :6]
+        for one in (picture, picture.clone().requires_grad_())
+    )
+    assert torch.allclose(used, tuned, atol=1e-5) and tuned.requires_grad
+    assert not torch.allclose(used, network(views, torch.tensor([6])).log_probs[:, :6], atol=1e-5)
+
+
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"cat", "llm-prompt", "llm-lora"}))
 def test_a_method_starts_as_the_base_model_and_can_learn(method):
     network, recipe = random_network(SMALL["tiny"]), Recipe.parse(method)

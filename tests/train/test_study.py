@@ -65,7 +65,7 @@ def test_every_baseline_runs_and_leaves_the_backbone_as_it_was(study, tmp_path):
     assert sizes["finetune-all"] == 2 * sum(weight.numel() for weight in study.backbone.network.parameters())
     assert sizes["finetune-front"] + sizes["finetune-back"] == sizes["finetune-encoder"]
     assert (sizes["speaker-code"], sizes["adversarial"]) == (2 * (8 + 4 + 2), 0)
-    assert len({result.doubt for result in results}) == len(BASELINES)
+    assert len({result.normalised_nll for result in results}) == len(BASELINES)
     assert all(
         torch.equal(value, before[name]) for name, value in study.backbone.network.state_dict().items()
     )

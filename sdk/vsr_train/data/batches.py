@@ -64,7 +64,7 @@ class AugmentationConfig:
 
 @dataclass(frozen=True)
 class Batch:
-    views: Tensor  # (B, T, colours, h, w)
+    views: Tensor  # (B, T, colours, h, w), or a frozen front end's features, (B, T, D)
     lengths: Tensor
     words: list[tuple[str, ...]]
     spans: list[np.ndarray | None]

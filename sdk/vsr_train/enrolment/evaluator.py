@@ -29,17 +29,11 @@ _WORST_LOSS = 1000.0
 @dataclass(frozen=True)
 class Metrics:
     score: Score
+    transcripts: list[tuple[str, ...]]
+    losses: Floats
+    """Minus the log-probability of each clip's label: the CTC loss, mixed with any decoder network's."""
     normalised_nll: float
-    """Minus the log-probability of the true sentences among all that may be said, per word.
-
-    On a few clips it moves where the count of errors does not.
-    """
-    typical_loss: float
-    """The geometric mean of the clips' losses, which one badly read word cannot dominate."""
-
-    @property
-    def errors(self) -> int:
-        return self.score.wer.errors
+    """Minus the log-probability of the true sentences among all that may be said, per word."""
 
 
 class Evaluator:
@@ -72,7 +66,7 @@ class Evaluator:
             losses.append(max(-truth, 1e-3))
             normalised_nll += float(np.maximum(self._graph.decoder.total_log_prob(seen) - truth, 0))
         result = score([take.words for take in takes], texts)
-        return Metrics(result, normalised_nll / result.wer.total, float(np.exp(np.log(losses).mean())))
+        return Metrics(result, texts, np.array(losses), normalised_nll / result.wer.total)
 
     @torch.no_grad()
     def _as_searched(self, seen: TorchEncoding, words: Sequence[str]) -> float:
@@ -82,6 +76,11 @@ class Evaluator:
             return by_head
         written = -float(seen.decoder_context.losses([self._backbone.text_tokenizer.encode(words)]))
         return written if self._backbone.language_model else CTC_WEIGHT * by_head + (1 - CTC_WEIGHT) * written
+
+
+def floored(scores: Floats) -> Floats:
+    """(clips, texts) log-probabilities, in which a text too long for a clip is its least likely that fits."""
+    return np.maximum(scores, np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True))
 
 
 def _remembering(read: Reading) -> Reading:

@@ -1,102 +1,99 @@
-"""Tunes a prompt on most of the clips, and lets the rest decide whether it helps."""
+"""Tunes a prompt on most of the clips, and lets the rest decide whether to keep it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from typing import Literal
 
 import numpy as np
 
 from vsr_runtime.decoding.verifier import Verifier
-from vsr_runtime.formats.scores import Score
 from vsr_train.data.training_clip import TrainingClip
-from vsr_train.enrolment.evaluator import Evaluator, Metrics
+from vsr_train.enrolment.evaluator import Evaluator, Metrics, floored
 from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.missing_words import is_lopsided
 from vsr_train.enrolment.tuning import Tuner
 from vsr_train.methods.adaptation import Values
 from vsr_train.training.validation import Reading
 
+Refusal = Literal["wrong labels", "harm"]
 _SHARE_OF_STEPS_BEFORE_SCORING = 0.6
 _STRENGTHS = (1.0, 0.5, 0.25)
-_FEWEST_LABELS_TO_RANK, _MOST_LABELS = 5, 60
-_WORST_MEAN_RANK = 0.25
+# A z-test: the log of a clip's loss ratio varies by about 0.15, and harm is two standard errors of that.
+_HARM = 0.3
+_MOST_RELABELLED_CLIPS, _PERMUTATIONS, _SIGNIFICANCE = 60, 10_000, 0.005
 
 
 @dataclass(frozen=True)
-class Outcome:
-    values: Values | None
-    """None where nothing helped."""
+class HeldOutCheck:
     held: Sequence[TrainingClip]
-    before: Score
-    after: Score
-    """Both are measured on the held-out clips, before those joined the training."""
+    before: Metrics
+    after: Metrics
     snapshot: Reading
-    """The prompt as it was then, which shows how it will do in use."""
-    strength: float = 1.0
+    """The prompt before the held-out clips joined the training, which shows how it will do in use."""
+    strength: float
+    refusal: Refusal | None
 
 
 def tune_and_check(
     tuner: Tuner,
     takes: Sequence[TrainingClip],
     verifier: Verifier,
-    rivals: Sequence[Reading],
+    baselines: Sequence[Reading],
     on_step: Callable[[int], None],
-) -> Outcome:
-    """The result must be no worse than any of `rivals`, and better than the last of them.
+) -> tuple[Values | None, HeldOutCheck]:
+    """The prompt, tuned in the end on every clip, or None where the check refuses it."""
+    check = check_on_held_out(tuner, takes, verifier, baselines, on_step)
+    if check.refusal:
+        return None, check
+    tuner.tune(takes, 1.0, on_step)
+    return tuner.values(check.strength), check
 
-    A prompt that fails is tried at half and a quarter of its strength. One from a lopsided script starts at
-    half, because no clip can show what it does to the other words.
+
+def check_on_held_out(
+    tuner: Tuner,
+    takes: Sequence[TrainingClip],
+    verifier: Verifier,
+    baselines: Sequence[Reading],
+    on_step: Callable[[int], None],
+) -> HeldOutCheck:
+    """Picks the greatest strength that lowers the loss of every baseline, or else the least.
+
+    The last baseline is what the user has now. A prompt from a lopsided script starts at half strength,
+    because no clip can show what it does to the other words.
     """
     held = hold_out(takes, tuner.seed)
     rest = [take for take in takes if take not in held]
     tuner.tune(rest, _SHARE_OF_STEPS_BEFORE_SCORING, on_step)
-    plain = Evaluator(tuner.backbone, verifier)
-    bars, measured = (
-        [plain.metrics(rival, held) for rival in rivals],
-        cache(partial(plain.metrics, takes=held)),
-    )
-    labels = list(dict.fromkeys(take.words for take in rest))[:_MOST_LABELS]
-
-    def helps(read: Reading) -> bool:
-        return _helps(measured(read), bars, partial(_tells_labels_apart, plain, read, held, labels))
-
-    strengths = _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS
-    readings = {strength: tuner.reading(strength) for strength in strengths}
-    helpful = next((strength for strength in strengths if helps(readings[strength])), None)
-    snapshot = readings[helpful or strengths[0]]
-    outcome = partial(Outcome, held=held, before=bars[-1].score, snapshot=snapshot)
-    if helpful is None:
-        return outcome(values=None, after=measured(snapshot).score)
-    tuner.tune(takes, 1.0, on_step)
-    # The held-out clips are no longer new to it, but what is written must not do worse on them.
-    for strength in strengths[strengths.index(helpful) :]:
-        if _does_no_harm(measured(tuner.reading(strength)), bars):
-            return outcome(values=tuner.values(strength), after=measured(snapshot).score, strength=strength)
-    return outcome(values=None, after=measured(tuner.reading(helpful)).score)
+    evaluator = Evaluator(tuner.backbone, verifier)
+    before = [evaluator.metrics(read, held) for read in baselines]
+    for strength in _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS:
+        snapshot = tuner.reading(strength)
+        after = evaluator.metrics(snapshot, held)
+        if (change := max(paired_change(old, after) for old in before)) < 0:
+            break
+    unseen_by = dict.fromkeys(held, snapshot) | dict.fromkeys(rest, baselines[-1])
+    refusal: Refusal | None = None
+    if change > _HARM:
+        refusal = "harm"
+    elif relabelling_p_value(evaluator, unseen_by) > _SIGNIFICANCE:
+        refusal = "wrong labels"
+    return HeldOutCheck(held, before[-1], after, snapshot, strength, refusal)
 
 
-def _does_no_harm(new: Metrics, bars: Sequence[Metrics]) -> bool:
-    return all(new.errors <= bar.errors for bar in bars)
+def paired_change(before: Metrics, after: Metrics) -> float:
+    """The mean log ratio of the clips' losses, times the root of their number. A gain is negative."""
+    return float(np.log(after.losses / before.losses).sum() / np.sqrt(len(after.losses)))
 
 
-def _helps(new: Metrics, bars: Sequence[Metrics], tells_labels_apart: Callable[[], bool]) -> bool:
-    old = bars[-1]
-    gains = (
-        new.errors < old.errors
-        or new.normalised_nll < old.normalised_nll
-        or new.typical_loss < old.typical_loss
-    )
-    return _does_no_harm(new, bars) and gains and tells_labels_apart()
+def relabelling_p_value(evaluator: Evaluator, unseen_by: dict[TrainingClip, Reading]) -> float:
+    """A permutation test: the share of shuffles of the labels that fit the clips better than the given order.
 
-
-def _tells_labels_apart(
-    evaluator: Evaluator, read: Reading, held: Sequence[TrainingClip], labels: Sequence[Sequence[str]]
-) -> bool:
-    """Wrong labels also make a model less sure of its mistakes. Only right ones pick their own clips.
-
-    On a face that is read too badly for `find_mismatches` to judge, nothing else notices.
+    The loss cannot tell, since wrong labels lower it too, by making a model less sure of its mistakes.
     """
-    if len(labels) < _FEWEST_LABELS_TO_RANK:
-        return True
-    scores = (evaluator.likelihoods(read(take.crops), [take.words, *labels]) for take in held)
-    return bool(np.mean([(row[1:] > row[0]).mean() for row in scores]) <= _WORST_MEAN_RANK)
+    takes = list(unseen_by)[:_MOST_RELABELLED_CLIPS]
+    labels = [take.words for take in takes]
+    scores = floored(np.array([evaluator.likelihoods(unseen_by[take](take.crops), labels) for take in takes]))
+    scores = scores.astype(float) / np.maximum(scores.std(axis=1, keepdims=True), 1e-3)
+    clips = np.arange(len(takes))
+    shuffles = np.random.default_rng(0).permuted(np.tile(clips, (_PERMUTATIONS, 1)), axis=1)
+    return float(np.mean(scores[clips, shuffles].sum(axis=1) > scores.trace() + 1e-6))

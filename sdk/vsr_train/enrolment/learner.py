@@ -1,7 +1,7 @@
 """Enrolment with PyTorch, which can tune a prompt."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from vsr_runtime.enrolment.learner import Learner, Tuned
 from vsr_runtime.enrolment.recordings import Recording, listed, require_enough
 from vsr_runtime.enrolment.user_text import commonest, read_user_text, with_ngrams
 from vsr_runtime.errors import EnrolmentError, LabelError, TrainingError
+from vsr_runtime.evaluation.error_rates import compare
 from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
 from vsr_runtime.formats.scores import Enrolment
 from vsr_runtime.inference.encoding import Encode
@@ -18,7 +19,7 @@ from vsr_runtime.text.labels import LeftOut
 from vsr_train.data.loading import check_text, take_of
 from vsr_train.data.training_clip import TrainingClip, seconds_of
 from vsr_train.enrolment.heartbeat import at_every_pass
-from vsr_train.enrolment.held_out_check import Outcome, tune_and_check
+from vsr_train.enrolment.held_out_check import HeldOutCheck, tune_and_check
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.target import Target, values_of
 from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
@@ -33,17 +34,11 @@ class TuningLearner(Learner):
         self, target: Target, settings: TuningSettings | None = None, seed: int = 0, text: Path | None = None
     ) -> None:
         """`text` has more of what the user says or writes, for their n-gram LM."""
-        self._target, self._settings, self._seed, source = (
-            target,
-            settings or default_tuning(target.backbone.network),
-            seed,
-            target.backbone,
-        )
-        self.backbone, self.crop, self.rules = (
-            source.config.backbone,
-            source.config.network.crop,
-            source.config.grammar,
-        )
+        source = target.backbone
+        self._target, self._seed = target, seed
+        self._settings = settings or default_tuning(source.network)
+        self.backbone, self.rules = source.config.backbone, source.config.grammar
+        self.crop = source.config.network.crop
         self.calibrations, self.earlier = target.confidence, target.earlier
         self.habits: Counter[str] = Counter(target.earlier.header.habits if target.earlier else None)
         if text is not None:
@@ -73,30 +68,33 @@ class TuningLearner(Learner):
         so_far = target.earlier.header.enrolment if target.earlier else None
         share = len(sentences) / (len(sentences) + so_far.clips) if so_far and target.earlier_values else 1.0
         tuner = Tuner(backbone, target.recipe, self._settings, self._seed, target.earlier_values, share)
-        rivals = [base_reading(backbone.network), *([tuner.reading()] if target.earlier_values else [])]
-        takes = self._checked(sentences, rivals[-1], left_out, on_progress)
+        baselines = [base_reading(backbone.network), *([tuner.reading()] if target.earlier_values else [])]
+        takes = self._checked(sentences, baselines[-1], left_out, on_progress)
         require_enough(len(takes), left_out)
-        script, verifier = list(takes.values()), Verifier(self.calibrations)
-        outcome = tune_and_check(tuner, script, verifier, rivals, _reporter(tuner, on_progress))
-        if outcome.values is None:
-            raise self._no_help(outcome, script)
+        script = list(takes.values())
+
+        def on_step(step: int) -> None:
+            on_progress(Progress("enrolling", step, tuner.steps))
+
+        values, check = tune_and_check(tuner, script, Verifier(self.calibrations), baselines, on_step)
+        if values is None:
+            raise self._refused(check, script)
+        truths = [take.words for take in check.held]
         enrolment = Enrolment(
             clips=len(script) + (so_far.clips if so_far else 0),
             seconds=seconds_of(script) + (so_far.seconds if so_far else 0),
-            held_out=len(outcome.held),
-            before=outcome.before,
-            after=outcome.after,
+            held_out=len(check.held),
+            before=check.before.score,
+            after=check.after.score,
+            comparison=compare(truths, check.before.transcripts, check.after.transcripts),
         )
-        prompt = self._prompt(outcome.values)
-        confidence = refit(backbone, outcome.snapshot, outcome.held, self.calibrations)
+        prompt = self._prompt(values)
+        confidence = refit(backbone, check.snapshot, check.held, self.calibrations)
         header = replace(
             prompt.header, enrolment=enrolment, confidence=confidence or None, words=self._new_words(script)
         )
-        return Tuned(
-            with_ngrams(replace(prompt, header=header), commonest(self.habits)),
-            list(takes),
-            outcome.strength,
-        )
+        prompt = with_ngrams(replace(prompt, header=header), commonest(self.habits))
+        return Tuned(prompt, list(takes), check.strength)
 
     def _prompt(self, values: Values) -> Prompt:
         tensors = {name: value.cpu().numpy() for name, value in values.items()}
@@ -133,18 +131,19 @@ class TuningLearner(Learner):
             else tuple(sorted({*earlier, *(word for take in script for word in take.words)} - {*known}))
         )
 
-    def _no_help(self, outcome: Outcome, script: Sequence[TrainingClip]) -> EnrolmentError:
-        before, after, grammar = outcome.before.wer, outcome.after.wer, self._target.backbone.grammar
+    def _refused(self, check: HeldOutCheck, script: Sequence[TrainingClip]) -> EnrolmentError:
+        if check.refusal == "wrong labels":
+            return EnrolmentError(
+                "the labels fit these clips no better than shuffled ones do, so nothing was written. "
+                "Check the label file. If it is right, record more clips, facing the camera in even light."
+            )
+        before, after, grammar = check.before.score.wer, check.after.score.wer, self._target.backbone.grammar
         said = {word for take in script for word in take.words}
         unheard = [word for word in grammar.words if word not in said] if grammar and not self.earlier else []
         advice = "Record more sentences, as varied as you can, facing the camera in even light."
         advice += f" Include these words: {' '.join(unheard[:50])}." if unheard else ""
         return EnrolmentError(
-            f"enrolment did not help, so nothing was written. On {len(outcome.held)} held-out "
-            f"clips, {before.errors} of {before.total} words were wrong before and {after.errors} after. "
-            f"{advice if before.errors else 'These clips are read well as it is.'}"
+            f"enrolment did not help, so nothing was written. It raised the loss on {len(check.held)} "
+            f"held-out clips, where {before.errors} of {before.total} words were wrong before and "
+            f"{after.errors} after. {advice if before.errors else 'These clips are read well as it is.'}"
         )
-
-
-def _reporter(tuner: Tuner, on_progress: OnProgress) -> Callable[[int], None]:
-    return lambda step: on_progress(Progress("enrolling", step, tuner.steps))

@@ -10,7 +10,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.text.labels import LeftOut
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.training_clip import TrainingClip
-from vsr_train.enrolment.evaluator import Evaluator
+from vsr_train.enrolment.evaluator import Evaluator, floored
 from vsr_train.training.validation import Reading
 
 _GROUP = 60
@@ -83,8 +83,7 @@ def _fits(scores: Floats, is_own: np.ndarray) -> Floats:
 
     A model that reads a face badly still tells its clips apart, though it prefers the wrong words in all.
     """
-    # A text too long for a clip counts as the least likely one that fits.
-    scores = np.maximum(scores, np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True))
+    scores = floored(scores)
     for axis in (1, 0):
         scores = scores - np.nanmean(np.where(is_own, np.nan, scores), axis=axis, keepdims=True)
     spread = np.nanstd(np.where(is_own, np.nan, scores), axis=1, keepdims=True)

@@ -1,9 +1,10 @@
 """Tunes one user's tensors on a frozen backbone: the vision level, and then any at the language level."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle, islice
 
 import torch
 
@@ -15,31 +16,33 @@ from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_train.backbones.backbone import Backbone
 from vsr_train.data.batches import AugmentationConfig, Batch, Batches
 from vsr_train.data.footage import Footage, HeldFootage
-from vsr_train.data.splicing import WordClasses
 from vsr_train.data.training_clip import TrainingClip
 from vsr_train.enrolment.tuning_loss import TuningLoss
 from vsr_train.hardware import Hardware
 from vsr_train.methods.adaptation import Adaptation, Level, Values
 from vsr_train.networks.lip_reader import LipReader, Result
+from vsr_train.training.losses import real_frames
 from vsr_train.training.validation import Reading, adapted_reading
 
 _WARM_UP_STEPS = 10
-_DISFLUENT = 0.25
+_DISFLUENT = 0.2
+# Data echoing (Choi et al., arXiv 1907.05550): a pool of batches is gone through several times.
+_POOL_BATCHES, _PASSES = 24, 3
 _LARGE_PARAMETERS = 50_000_000
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
-Loss = Callable[[Result, Batch, Callable[[], Result]], torch.Tensor]
+# Far milder than a backbone's: one face is to be learned, and the gradient noise of other faces slows that.
+_AUGMENTATION = AugmentationConfig(4, spliced=0.8, silent=0.02, timing=0.7, shape=0.4, appearance=0.3)
 
 
 @dataclass(frozen=True)
 class TuningSettings:
-    steps: int = 160
+    steps: int | None = None
+    """At the vision level. By default, the most that any of the methods declares."""
     rate_scale: float = 1.0
     """Multiplies each method's own learning rate."""
-    augmentation: AugmentationConfig = field(
-        default_factory=lambda: AugmentationConfig(6, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8)
-    )
-    language_steps: int = 70
+    augmentation: AugmentationConfig = _AUGMENTATION
+    language_steps: int | None = None
     frames_at_once: int = 800
     """A batch of long clips goes through the network in parts, which bounds the memory."""
 
@@ -47,20 +50,15 @@ class TuningSettings:
 def default_tuning(network: LipReader) -> TuningSettings:
     """A large network takes seconds a step on a processor, so it takes fewer and longer steps."""
     is_large = sum(weight.numel() for weight in network.parameters()) > _LARGE_PARAMETERS
-    return TuningSettings(steps=100, rate_scale=1.3, frames_at_once=400) if is_large else TuningSettings()
+    return TuningSettings(steps=150, rate_scale=1.3, frames_at_once=400) if is_large else TuningSettings()
 
 
 class _Stage:
-    def __init__(
-        self, level: Level, values: Values, rates: list[float], steps: int, augmentation: AugmentationConfig
-    ) -> None:
-        self.level, self.values, self.steps, self.augmentation, self.step = (
-            level,
-            values,
-            steps,
-            augmentation,
-            0,
-        )
+    """The tensors of one level, and their optimiser."""
+
+    def __init__(self, level: Level, values: Values, rates: list[float], steps: int) -> None:
+        self.level, self.values = level, values
+        self.step, self.steps = 0, steps
         groups = [{"params": [value], "lr": rate} for value, rate in zip(values.values(), rates, strict=True)]
         self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
         self.schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -88,11 +86,11 @@ class Tuner:
         self._hardware = Hardware.best()
         self._network = self._hardware.place(backbone.network)
         self.backbone, self._adaptation, self.seed = backbone, adaptation, seed
-        self._resumed, self._frames_at_once = earlier is not None, settings.frames_at_once
+        self._resumed, self._settings = earlier is not None, settings
         start = earlier or adaptation.initial(self._network, torch.Generator().manual_seed(seed))
         self._start = {name: value.to(self._hardware.device) for name, value in start.items()}
         self._values = {name: value.clone().requires_grad_() for name, value in self._start.items()}
-        self._stages = self._plan(settings)
+        self._stages = list(self._plan())
         self.steps = sum(stage.steps for stage in self._stages)
         self._scaler = self._hardware.scaler()
 
@@ -110,55 +108,59 @@ class Tuner:
         """Takes each level in turn to this share of its steps."""
         read = self.reading()
         timed = [replace(self._with_spans(take, read), speaker="") for take in takes]
-        classes = self.backbone.grammar.choices if self.backbone.grammar else None
         for stage in self._stages:
-            drawn = stage.augmentation
-            if self._network.speech_head is not None and classes is not None:
-                # Shown sentences alone, a prompt learns that any speech is one, and talk turns into commands.
-                drawn = replace(drawn, size=round(drawn.size / (1 - _DISFLUENT)), disfluent=_DISFLUENT)
             loss = TuningLoss(self.backbone, takes, learns_wording=stage.level == "language")
-            self._run(stage, self._batches(timed, drawn, classes), loss, share, on_step)
+            steps = range(stage.step, round(share * stage.steps))
+            for parts in self._echoed(self._batches(timed, stage.level), steps):
+                self._step(stage, parts, loss)
+                on_step(sum(one.step for one in self._stages))
 
-    def _batches(
-        self, takes: Sequence[TrainingClip], drawn: AugmentationConfig, classes: WordClasses | None
-    ) -> Batches:
+    def _plan(self) -> Iterator[_Stage]:
+        settings, adaptation = self._settings, self._adaptation
+        asked: dict[Level, int | None] = {"vision": settings.steps, "language": settings.language_steps}
+        for level, steps in asked.items():
+            own = {name: value for name, value in self._values.items() if adaptation.level(name) == level}
+            scale = settings.rate_scale
+            if level == "vision" and self._network.config.back_end.kind == "conformer":
+                scale *= math.sqrt(min(_USUAL_WIDTH / self._network.width, 1))
+            if own:
+                rates = [adaptation.learning_rate(name) * scale for name in own]
+                yield _Stage(level, own, rates, steps or max(map(adaptation.steps, own)))
+
+    def _batches(self, takes: Sequence[TrainingClip], level: Level) -> Batches:
+        drawn, grammar = self._settings.augmentation, self.backbone.grammar
+        if level == "language":  # spliced sentences have no word order to learn
+            drawn = replace(drawn, spliced=0)
+        if self._network.speech_head is not None and grammar is not None:
+            # Shown sentences alone, a prompt learns that any speech is one, and talk turns into commands.
+            drawn = replace(drawn, disfluent=_DISFLUENT)
+        classes = grammar.choices if grammar else None
         return Batches(takes, self._network.config, self.backbone.tokenizer, drawn, self.seed, classes)
 
-    def _run(
-        self, stage: _Stage, batches: Batches, loss: Loss, share: float, on_step: Callable[[int], None]
-    ) -> None:
-        while stage.step < round(share * stage.steps):
-            self._step(stage, batches[stage.step].to(self._hardware.device), loss)
-            on_step(sum(one.step for one in self._stages))
+    def _echoed(self, batches: Batches, steps: range) -> Iterator[list[Batch]]:
+        for first in range(0, len(steps), _POOL_BATCHES * _PASSES):
+            own = steps[first : first + _POOL_BATCHES * _PASSES]
+            pool = (self._prepared(batches[step]) for step in own[::_PASSES])
+            yield from islice(cycle(pool), len(own))
 
-    def _plan(self, settings: TuningSettings) -> list[_Stage]:
-        scale = settings.rate_scale
-        if self._network.config.back_end.kind == "conformer":
-            scale *= math.sqrt(min(_USUAL_WIDTH / self._network.width, 1))
-        # Spliced sentences have no word order to learn.
-        plans: dict[Level, tuple[int, AugmentationConfig, float]] = {
-            "vision": (settings.steps, settings.augmentation, scale),
-            "language": (
-                settings.language_steps,
-                replace(settings.augmentation, spliced=0),
-                settings.rate_scale,
-            ),
-        }
-        stages = []
-        for level, (steps, augmentation, factor) in plans.items():
-            own = {name: v for name, v in self._values.items() if self._adaptation.level(name) == level}
-            if own and steps:
-                rates = [self._adaptation.learning_rate(name) * factor for name in own]
-                stages.append(_Stage(level, own, rates, steps, augmentation))
-        return stages
+    def _prepared(self, batch: Batch) -> list[Batch]:
+        """In parts that fit the memory. A front end that nothing changes is run here, once for all passes."""
+        rows, at_once = range(len(batch.words)), max(self._settings.frames_at_once // batch.views.shape[1], 1)
+        parts = [batch.only(list(rows[first : first + at_once])) for first in rows[::at_once]]
+        if self._adaptation.changes_front_end:
+            return parts
+        parts = [part.to(self._hardware.device) for part in parts]
+        with torch.no_grad(), self._hardware.autocast():
+            return [
+                replace(part, views=self._network.frame_features(part.views, real_frames(part).float()))
+                for part in parts
+            ]
 
-    def _step(self, stage: _Stage, batch: Batch, loss_of: Loss) -> None:
+    def _step(self, stage: _Stage, parts: list[Batch], loss_of: TuningLoss) -> None:
         values = {name: value.detach() for name, value in self._values.items()} | stage.values
-        clips = len(batch.words)
-        at_once = max(self._frames_at_once // batch.views.shape[1], 1)
+        clips = sum(len(part.words) for part in parts)
         stage.optimiser.zero_grad()
-        for first in range(0, clips, at_once):
-            part = batch.only(list(range(clips))[first : first + at_once])
+        for part in (one.to(self._hardware.device) for one in parts):
             with self._hardware.autocast():
                 result = self._adaptation.run(self._network, values, part.views, part.lengths)
                 loss = loss_of(result, part, partial(self._before, part)) / clips

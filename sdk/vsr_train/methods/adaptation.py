@@ -20,6 +20,15 @@ class Adaptation(ABC):
     @abstractmethod
     def learning_rate(self, name: str) -> float: ...
 
+    @abstractmethod
+    def steps(self, name: str) -> int:
+        """How many this tensor needs at that rate."""
+
+    @property
+    @abstractmethod
+    def changes_front_end(self) -> bool:
+        """If not, `run` also takes the front end's features in place of views."""
+
     def level(self, name: str) -> Level:
         """Enrolment tunes the vision level first."""
         return "vision"

@@ -25,6 +25,8 @@ class Method(Hooks, ABC):
 
     name: ClassVar[str]
     learning_rate: ClassVar[float]
+    steps: ClassVar[int]
+    """How many it needs at that rate. Choose both with `study --cross-validate`."""
     setting: ClassVar[str | None] = None
     """What the number in `name:number` sets."""
     level: ClassVar[Level] = "vision"
@@ -38,6 +40,10 @@ class Method(Hooks, ABC):
     @abstractmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:
         """`size` is the setting, or None for its default."""
+
+    @classmethod
+    def changes_front_end(cls) -> bool:
+        return any(getattr(cls, hook) is not getattr(Hooks, hook) for hook in ("frames", "kernel", "conv"))
 
     @classmethod
     def initial(cls, slot: Slot, network: LipReader, generator: torch.Generator) -> Tensor:

@@ -13,6 +13,7 @@ _TOKENS = 5
 class Concatenation(Method):
     name = "cat"
     learning_rate = 0.3
+    steps = 400
     setting = "length"
 
     @classmethod

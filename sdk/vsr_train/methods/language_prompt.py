@@ -17,6 +17,7 @@ class LanguagePrompt(Method):
     name = "llm-prompt"
     level = "language"
     learning_rate = 0.005
+    steps = 100
     setting = "length"
 
     @classmethod

@@ -48,6 +48,7 @@ class ConvLora(_Lora):
 
     name = stored_as = "lora-conv"
     learning_rate = 0.005
+    steps = 240
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:
@@ -81,6 +82,7 @@ class AttentionLora(_Lora):
 
     name = stored_as = "lora-att"
     learning_rate = 0.007
+    steps = 240
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:
@@ -98,6 +100,7 @@ class LanguageLora(_Lora):
     level = "language"
     in_decoder = True
     learning_rate = 0.0005
+    steps = 100
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:

@@ -14,6 +14,7 @@ from vsr_train.networks.lip_reader import LipReader
 class Padding(Method):
     name = "pad"
     learning_rate = 0.05
+    steps = 400
     setting = "number of layers"
 
     @classmethod

@@ -36,9 +36,9 @@ MAX_SIZE = MAX_PROMPT_TOKENS
 _PRESETS = {"yeo": "pad+lora-block+lora-att"}
 # Best first. On a large network, Yeo et al. gain most from the padding prompt, and most of all with LoRA.
 _DEFAULTS = (
-    "lora+adapter",
-    "lora:4+adapter:4",
-    "lora:2+adapter:2",
+    "lora-att+adapter",
+    "lora-att:4+adapter:4",
+    "lora-att:2+adapter:2",
     "pad+lora-att:2",
     "pad+lora-att:1",
     "lora-att:2+adapter:1",
@@ -100,6 +100,13 @@ class Recipe(Adaptation):
         together = sum(method.level == self.level(name) for method, _ in self.parts)
         return METHODS[name.partition(".")[0]].learning_rate / math.sqrt(together)
 
+    def steps(self, name: str) -> int:
+        return METHODS[name.partition(".")[0]].steps
+
+    @property
+    def changes_front_end(self) -> bool:
+        return any(method.changes_front_end() for method, _ in self.parts)
+
     def level(self, name: str) -> Level:
         return METHODS[name.partition(".")[0]].level
 
@@ -112,12 +119,12 @@ class Recipe(Adaptation):
 
 def default_recipes(network: LipReader) -> list[Recipe]:
     """Those that leave room for phrases and n-grams within 500 KB, best first."""
-    recipes = list(
-        map(Recipe.parse, _DEFAULTS_WITH_LLM if isinstance(network.decoder, LlmDecoder) else _DEFAULTS)
-    )
-    return [
-        one for one in recipes if sum(slot.size for slot in one.slots(network)) <= _MAX_DEFAULT_VALUES
-    ] or recipes[-1:]
+    names = _DEFAULTS_WITH_LLM if isinstance(network.decoder, LlmDecoder) else _DEFAULTS
+    return [Recipe.parse(name) for name in [one for one in names if _is_small(one, network)] or names[-1:]]
+
+
+def _is_small(recipe: str, network: LipReader) -> bool:
+    return sum(slot.size for slot in Recipe.parse(recipe).slots(network)) <= _MAX_DEFAULT_VALUES
 
 
 def default_recipe(network: LipReader) -> Recipe:
@@ -133,9 +140,10 @@ def engine_recipe(network: LipReader, method: str | None) -> Recipe:
         return Recipe.parse(EVERY_VISION_METHOD + has_llm * "+llm-prompt:16+llm-lora")
     if choice:
         return Recipe.parse(choice)
-    adapts_front_end = any(method is ConvLora for method, _ in default_recipe(network).parts)
+    # Slots for LoRA in a large front end cost time even when they are unused.
+    with_conv_lora = _is_small("pad+lora:1+llm-prompt" if has_llm else "lora:2+adapter:2", network)
     return Recipe.parse(
-        (EVERY_VISION_METHOD if adapts_front_end else _WITHOUT_CONV_LORA) + has_llm * "+llm-prompt:16"
+        (EVERY_VISION_METHOD if with_conv_lora else _WITHOUT_CONV_LORA) + has_llm * "+llm-prompt:16"
     )
 
 

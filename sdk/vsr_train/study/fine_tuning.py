@@ -8,13 +8,20 @@ from torch import Tensor
 from vsr_train.methods.adaptation import Adaptation, Values
 from vsr_train.networks.lip_reader import LipReader, Result
 
-# The modules that each choice tunes, and its learning rate.
+
+@dataclass(frozen=True)
+class _Part:
+    modules: tuple[str, ...]
+    learning_rate: float
+    steps: int
+
+
 PARTS = {
-    "head": (("head",), 9e-3),
-    "back": (("back_end",), 3e-4),
-    "front": (("front_end",), 9e-4),
-    "encoder": (("front_end", "back_end"), 3e-4),
-    "all": (("front_end", "back_end", "head"), 3e-4),
+    "head": _Part(("head",), 9e-3, 240),
+    "back": _Part(("back_end",), 3e-4, 240),
+    "front": _Part(("front_end",), 9e-4, 240),
+    "encoder": _Part(("front_end", "back_end"), 3e-4, 240),
+    "all": _Part(("front_end", "back_end", "head"), 3e-4, 240),
 }
 
 
@@ -25,13 +32,20 @@ class FineTuning(Adaptation):
     part: str
 
     def initial(self, network: LipReader, generator: torch.Generator) -> Values:
-        modules = PARTS[self.part][0]
+        modules = PARTS[self.part].modules
         return {
             name: weight.detach() for name, weight in network.named_parameters() if name.startswith(modules)
         }
 
     def learning_rate(self, name: str) -> float:
-        return PARTS[self.part][1]
+        return PARTS[self.part].learning_rate
+
+    def steps(self, name: str) -> int:
+        return PARTS[self.part].steps
+
+    @property
+    def changes_front_end(self) -> bool:
+        return "front_end" in PARTS[self.part].modules
 
     def run(self, network: LipReader, values: Values, views: Tensor, lengths: Tensor) -> Result:
         result: Result = torch.func.functional_call(network, values, (views, lengths))

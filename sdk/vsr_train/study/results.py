@@ -18,10 +18,13 @@ class Run:
     """None is all that the speaker has."""
     speaker: str
     seed: int
+    steps: int | None = None
+    """None is what the method declares."""
 
     @property
     def label(self) -> str:
-        return self.method if self.rate == 1 else f"{self.method} at {self.rate:g}x"
+        rate = "" if self.rate == 1 else f" at {self.rate:g}x"
+        return self.method + rate + ("" if self.steps is None else f" for {self.steps} steps")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Result:
     run: Run
     errors: int
     words: int
-    doubt: float
+    normalised_nll: float
     seconds_of_video: float
     bytes_per_user: int
     refused: bool

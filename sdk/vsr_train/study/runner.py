@@ -46,6 +46,8 @@ class Study:
     minutes: Sequence[float | None] = (None,)
     seeds: Sequence[int] = (0, 1, 2)
     rates: Sequence[float] = (1.0,)
+    steps: Sequence[int | None] = (None,)
+    """None is what each method declares."""
     cross_validate: bool = False
     """Score on a third of the enrolment clips, which the seed picks, and never open the test clips."""
     reject: bool = True
@@ -93,13 +95,10 @@ def _run_cells(
         on_progress(Progress("studying", len(results), len(runs)))
         enroll, test = _clips_for(run, takes[run.speaker], study.cross_validate)
         baseline = called(run.method, run.rate if run.method == ADVERSARIAL else 1.0)
-        setup = _setup(study, baseline, enroll, test)
+        setup = _setup(study, run, baseline, enroll, test)
         result = store.find(run, setup)
         if result is None:
-            usual = _tuning_of(study)
-            result = _measure(
-                run, baseline, enroll, test, replace(usual, rate_scale=usual.rate_scale * run.rate), verifier
-            )
+            result = _measure(run, baseline, enroll, test, _tuning_of(study, run), verifier)
             store.keep(result, setup)
         results.append(result)
     return results
@@ -134,8 +133,11 @@ def _runs(
         raise TrainingError("no speaker has that many minutes to enrol on. Ask for fewer with --minutes.")
     for method in methods:
         rates = [1.0] if method == NONE else dict.fromkeys(study.rates)
-        for rate, (minutes, speaker), seed in product(rates, cells, dict.fromkeys(study.seeds)):
-            yield Run(method=method, rate=rate, minutes=minutes, speaker=speaker, seed=seed)
+        counts = [None] if method in (NONE, ADVERSARIAL) else dict.fromkeys(study.steps)
+        for rate, steps, (minutes, speaker), seed in product(
+            rates, counts, cells, dict.fromkeys(study.seeds)
+        ):
+            yield Run(method=method, rate=rate, minutes=minutes, speaker=speaker, seed=seed, steps=steps)
 
 
 def _clips_for(run: Run, takes: _Takes, cross_validate: bool) -> _Takes:
@@ -151,26 +153,21 @@ def _clips_for(run: Run, takes: _Takes, cross_validate: bool) -> _Takes:
     return [enroll[index] for index in sorted(order[:count])], test
 
 
-def _setup(study: Study, baseline: Baseline, enroll: list[TrainingClip], test: list[TrainingClip]) -> object:
+def _setup(
+    study: Study, run: Run, baseline: Baseline, enroll: list[TrainingClip], test: list[TrainingClip]
+) -> object:
     clips = [[(take.words, zlib.crc32(take.crops.tobytes())) for take in part] for part in (enroll, test)]
-    adaptation, rates = baseline.adaptation, []
+    adaptation, declared = baseline.adaptation, []
     if adaptation is not None:
-        rates = sorted(
-            map(adaptation.learning_rate, adaptation.initial(study.backbone.network, torch.Generator()))
-        )
-    return (
-        version("vsr-sdk"),
-        study.backbone.config,
-        _tuning_of(study),
-        study.reject,
-        clips,
-        rates,
-        baseline.origin,
-    )
+        names = adaptation.initial(study.backbone.network, torch.Generator())
+        declared = sorted((adaptation.learning_rate(name), adaptation.steps(name)) for name in names)
+    tuning = _tuning_of(study, run)
+    return version("vsr-sdk"), study.backbone.config, tuning, study.reject, clips, declared, baseline.origin
 
 
-def _tuning_of(study: Study) -> TuningSettings:
-    return study.tuning or default_tuning(study.backbone.network)
+def _tuning_of(study: Study, run: Run) -> TuningSettings:
+    usual = study.tuning or default_tuning(study.backbone.network)
+    return replace(usual, steps=run.steps or usual.steps, rate_scale=usual.rate_scale * run.rate)
 
 
 def _measure(
@@ -188,7 +185,7 @@ def _measure(
         size = _BYTES_PER_VALUE * sum(value.numel() for value in tuner.values().values())
         if len(enroll) >= MIN_TAKES:
             with suppress(EnrolmentError):  # a rate so high that it diverges
-                values = tune_and_check(tuner, enroll, verifier, [read], lambda step: None).values
+                values, _ = tune_and_check(tuner, enroll, verifier, [read], lambda step: None)
         if values is not None:
             read = adapted_reading(backbone.network, adaptation, values)
     metrics = Evaluator(backbone, verifier).metrics(read, test)
@@ -197,7 +194,7 @@ def _measure(
         run=run,
         errors=wer.errors,
         words=wer.total,
-        doubt=metrics.normalised_nll,
+        normalised_nll=metrics.normalised_nll,
         seconds_of_video=seconds_of(enroll),
         bytes_per_user=size,
         refused=refused,

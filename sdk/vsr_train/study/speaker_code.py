@@ -18,7 +18,7 @@ from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.training.objective import Objective
 
-_LEARNING_RATE = 3.0
+_LEARNING_RATE, _STEPS = 3.0, 240
 
 
 class AdaptationNetwork(nn.Module):
@@ -74,6 +74,13 @@ class SpeakerCode(Adaptation):
 
     def learning_rate(self, name: str) -> float:
         return _LEARNING_RATE
+
+    def steps(self, name: str) -> int:
+        return _STEPS
+
+    @property
+    def changes_front_end(self) -> bool:
+        return False
 
     def run(self, network: LipReader, values: Values, views: Tensor, lengths: Tensor) -> Result:
         shared = self.trained.adaptation_network.to(views.device).requires_grad_(False)

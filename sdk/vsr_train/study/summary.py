@@ -24,8 +24,8 @@ class Cell:
         return 100 * sum(one.errors for one in self.results) / sum(one.words for one in self.results)
 
     @property
-    def doubt(self) -> float:
-        return float(np.mean([result.doubt for result in self.results]))
+    def normalised_nll(self) -> float:
+        return float(np.mean([result.normalised_nll for result in self.results]))
 
     @property
     def minutes(self) -> float:

@@ -13,9 +13,9 @@ def tables(grid: Grid, scored_on: str) -> str:
         f"## Word error rate, %\n\nOn {scored_on}. The mean over seeds, then the lowest and the highest. "
         "A † marks each seed for which enrolment wrote nothing, so that the base model's score counts.\n\n"
         f"{_table(grid, _wer, lambda cell: cell.wer, 1)}\n"
-        "## Doubt\n\nMinus the log-probability of the true sentences among all that may be said, "
-        "per word.\n\n"
-        f"{_table(grid, lambda cell: f'{cell.doubt:.2f}', lambda cell: cell.doubt, 2)}"
+        "## Normalised NLL\n\nMinus the log-probability of the true sentences among all that may be "
+        "said, per word.\n\n"
+        f"{_table(grid, lambda cell: f'{cell.normalised_nll:.2f}', lambda cell: cell.normalised_nll, 2)}"
     )
 
 

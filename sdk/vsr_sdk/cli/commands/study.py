@@ -23,6 +23,13 @@ _POSITIVE = click.FloatRange(0, 10_000, min_open=True)
     "--rate", "rates", type=_POSITIVE, multiple=True, default=[1.0], help="Times each learning rate."
 )
 @click.option(
+    "--steps",
+    type=click.IntRange(1, 1_000_000),
+    multiple=True,
+    show_default="each method's",
+    help="Of tuning.",
+)
+@click.option(
     "--cross-validate", is_flag=True, help="Score on folds of the enrolment clips, to choose settings."
 )
 @options.reject
@@ -38,8 +45,8 @@ _POSITIVE = click.FloatRange(0, 10_000, min_open=True)
 def study(out: Path, cache: Path | None, **choices: Any) -> None:
     """Compare methods x minutes x speakers x seeds. After a kill, the same command resumes.
 
-    Repeat --speaker, --method, --minutes and --rate for each value. Without --speaker, the speakers are the
-    test speakers of --corpus.
+    Repeat --speaker, --method, --minutes, --rate and --steps for each value. Without --speaker, the speakers
+    are the test speakers of --corpus.
     """
     if not choices["speakers"] and choices["corpus"] is None:
         raise click.UsageError("Name the speakers with --speaker, or with --corpus and --splits.")
@@ -71,5 +78,5 @@ def _plan(backbone: str | None, speakers: tuple[Path, ...], seeds: int, **choice
     people = [speaker_in(one, with_test=not choices["cross_validate"]) for one in speakers]
     if corpus is not None and not people:
         people = speakers_held_out_of(corpus)
-    choices["minutes"] = choices["minutes"] or (None,)
+    choices |= {name: choices[name] or (None,) for name in ("minutes", "steps")}
     return Study(load_backbone(backbone), people, seeds=range(seeds), corpus=corpus, **choices)
