@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from vsr_train.hardware import Hardware
 from vsr_train.training.objective import Objective
 from vsr_train.training.settings import TrainingSettings
 
@@ -31,6 +32,8 @@ class Optimiser(torch.optim.AdamW):
         rate, decay = settings.learning_rate, settings.weight_decay
         super().__init__(groups, rate, betas=(0.9, 0.98), weight_decay=decay, fused=True)
         self._muon_weights = hidden if settings.optimiser == "muon" else []
+        # Emulated bfloat16 is slow, and float16 would overflow.
+        self._precision = torch.bfloat16 if Hardware.best().precision == torch.bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -45,7 +48,7 @@ class Optimiser(torch.optim.AdamW):
             self.state[weight].setdefault("step", torch.zeros(()))  # AdamW loads no state without one
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - _MOMENTUM)
-            update = _orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+            update = _orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1), self._precision)
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             # This scale gives the update the size of AdamW's, so that one rate serves both.
             weight.add_(update.view(weight.shape), alpha=-group["lr"] * 0.2 * max(update.shape) ** 0.5)
@@ -53,9 +56,9 @@ class Optimiser(torch.optim.AdamW):
         return super().step(closure)
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
+def _orthogonalise(matrix: Tensor, precision: torch.dtype) -> Tensor:
     tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if tall else matrix).bfloat16()
+    wide = (matrix.T if tall else matrix).to(precision)
     wide = wide / (wide.norm() + 1e-7)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(5):
