@@ -78,7 +78,7 @@ def retake(source, path, seed):
 def without_the_held_out_check():
     """For tests of other things, which tune a few steps on a network with random weights."""
     check = "vsr_train.enrolment.held_out_check"
-    with patch.multiple(check, _helps=lambda *_: True, _does_no_harm=lambda *_: True):
+    with patch.multiple(check, paired_change=lambda *_: -1, relabelling_p_value=lambda *_: 0):
         yield
 
 
