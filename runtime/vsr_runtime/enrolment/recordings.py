@@ -8,7 +8,7 @@ from typing import Any
 
 from vsr_runtime.errors import EnrolmentError, LabelError
 from vsr_runtime.limits import FPS, MAX_TAKES, MIN_TAKES
-from vsr_runtime.progress import OnProgress, Progress
+from vsr_runtime.progress import OnProgress
 from vsr_runtime.streaming.takes import checked_speech
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.normalisation import spoken_words
@@ -35,15 +35,13 @@ class Clips:
     labels: Sequence[LabelledClip]
     left_out: Sequence[LeftOut] = ()
     frames: Mapping[Path, Any] = field(default_factory=dict)
-    """Of those that are no file."""
+    """What the caller gave in memory, by its label's stand-in path."""
 
     def __post_init__(self) -> None:
         if len(self.labels) > MAX_TAKES:
             raise EnrolmentError(_TOO_MUCH)
-        if (
-            len(people := {label.speaker.casefold(): label.speaker for label in self.labels if label.speaker})
-            > 1
-        ):
+        people = {label.speaker.casefold(): label.speaker for label in self.labels if label.speaker}
+        if len(people) > 1:
             first, second, *_ = people.values()
             raise EnrolmentError(
                 f"the speaker column names {len(people)} people, such as {first!r} and {second!r}. "
@@ -78,29 +76,25 @@ class Clips:
         left_out: list[LeftOut],
         on_progress: OnProgress,
     ) -> list[Recording]:
-        lengths = []
-
         def lips(label: LabelledClip) -> LipClip:
-            clip = lips_of(
-                self.frames.get(label.path, label.path), spec, FrameOptions(span=label.span, cropped=cropped)
-            )
+            options = FrameOptions(span=label.span, cropped=cropped)
+            clip = lips_of(self.frames.get(label.path, label.path), spec, options)
             checked_speech(clip)
-            lengths.append(len(clip))
             return clip
 
-        def within_limit(progress: Progress) -> None:
-            if sum(lengths) > MAX_MINUTES * 60 * FPS:
+        recordings, frames = [], 0
+        for label, clip in crop_many(labels, lips, on_progress, left_out):
+            recordings.append(Recording(label, clip))
+            if (frames := frames + len(clip)) > MAX_MINUTES * 60 * FPS:
                 raise EnrolmentError(_TOO_MUCH)
-            on_progress(progress)
-
-        return [Recording(*pair) for pair in crop_many(labels, lips, within_limit, left_out)]
+        return recordings
 
 
 def require_enough(count: int, left_out: Sequence[LeftOut]) -> None:
     if count < MIN_TAKES:
         raise EnrolmentError(
-            f"enrolment needs at least {MIN_TAKES} usable clips, to learn from and to check itself "
-            f"on, and has {count}. Record 20 to 30 sentences.{listed(left_out)}"
+            f"enrolment needs at least {MIN_TAKES} usable clips, to learn from and to check itself on, "
+            f"and has {count}. Record 20 to 30 sentences.{listed(left_out)}"
         )
 
 

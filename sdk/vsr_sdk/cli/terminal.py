@@ -12,6 +12,8 @@ from vsr_runtime.formats.scores import Score
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_sdk.evaluation.report import score_lines
 
+tqdm.monitor_interval = 0  # its monitor is a thread, and workers are forked only where there is none
+
 
 def printable(text: str) -> str:
     """File names and phrases are the user's text: they must not steer the terminal."""
@@ -35,7 +37,8 @@ def show(text: str = "", err: bool = False, encoding: str | None = None) -> None
 
 
 def show_lines(lines: Iterable[str]) -> None:
-    show("\n".join(map(one_line, lines)))
+    for line in lines:
+        show(one_line(line))
 
 
 def show_scores(scores: Mapping[str, Score], by_position: bool = False) -> None:
@@ -43,19 +46,21 @@ def show_scores(scores: Mapping[str, Score], by_position: bool = False) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[OnProgress]:
-    """One bar per stage on a terminal. A log gets one line per stage."""
+def progress_bars(in_logs: bool = True) -> Iterator[OnProgress]:
+    """One bar per stage on a terminal. A log gets one line per stage, if `in_logs`."""
     bars: dict[str, Any] = {}
+    logged = set[str]()
 
     def report(progress: Progress) -> None:
         if progress.stage not in bars:
-            for earlier in bars.values():
-                earlier.close()
+            while bars:
+                bars.popitem()[1].close()
             bar = tqdm(
                 desc=progress.stage, total=progress.total, initial=progress.done, disable=None, leave=False
             )
             bars[progress.stage] = bar
-            if bar.disable:
+            if bar.disable and in_logs and progress.stage not in logged:
+                logged.add(progress.stage)
                 show(f"{progress.stage}...", err=True)
         bars[progress.stage].update(progress.done - bars[progress.stage].n)
         if progress.note:

@@ -9,6 +9,7 @@ from vsr_runtime.enrolment.user_text import add_text
 from vsr_sdk import enrolment
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.terminal import progress_bars, show, show_lines
+from vsr_sdk.cli.workers import forked_workers
 from vsr_sdk.evaluation.report import score_lines, verdict_line
 
 _MAX_WORDS_SHOWN = 50
@@ -58,7 +59,7 @@ def enroll(video: Path | None, out: Path, **settings: Any) -> None:
         )
         show(f"Wrote {out}, which holds {count} of the user's words and word sequences.")
         return
-    with progress_bars() as on_progress:
+    with progress_bars() as on_progress, forked_workers():
         report = enrolment.enroll(video, out, on_progress=on_progress, **settings)
     show_lines(_lines(report, "earlier prompt" if settings["resume"] else "base"))
 

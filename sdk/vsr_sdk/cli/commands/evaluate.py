@@ -8,6 +8,7 @@ from vsr_runtime.formats.atomic import check_file_target, write_file
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.evaluation_plot import plot_evaluation
 from vsr_sdk.cli.terminal import progress_bars, show, show_lines
+from vsr_sdk.cli.workers import forked_workers
 from vsr_sdk.evaluation.run import EvaluationJob, OwnCommands
 
 _SENSITIVITIES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
@@ -68,8 +69,9 @@ def evaluate(
         check_file_target(plot, force)
     chosen = options.ReaderOptions(**reader_options)
     job = EvaluationJob(video, labels, not_commands, cropped, _SENSITIVITIES if plot and not_commands else ())
-    with progress_bars() as on_progress:
-        report, sweep = job.run(chosen.open(), OwnCommands.of(chosen.prompt, reader_options), on_progress)
+    reader = chosen.open()
+    with progress_bars() as on_progress, forked_workers(reader.backend):
+        report, sweep = job.run(reader, OwnCommands.of(chosen.prompt, reader_options), on_progress)
     if output_format == "json":
         show(json.dumps(report.to_dict()))
     else:

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from vsr_runtime.vision.frames import Region
 from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.results import as_json, notes_on
 from vsr_sdk.cli.terminal import one_line, show
+from vsr_sdk.cli.workers import can_fork, forked_map
 
 _SUBTITLES = {"srt": to_srt, "vtt": to_vtt}
 
@@ -34,15 +36,23 @@ def read(
     if output_format in _SUBTITLES and len(videos) > 1:
         raise click.UsageError("Subtitles belong to one video. Name one at a time.")
     reader = options.ReaderOptions(**reader_options).open()
-    failed = False
-    for video in tqdm(videos, desc="reading", disable=None if len(videos) > 1 else True, leave=False):
+
+    def attempt(video: Path) -> Transcript | VsrError:
         try:
-            result = reader.read(video, region=region, fps=fps, cropped=cropped)
+            return reader.read(video, region=region, fps=fps, cropped=cropped)
         except VsrError as error:
-            show(f"Error: {one_line(error)}", err=True)
-            failed = True
-            continue
-        _show(result, video, output_format, named=len(videos) > 1)
+            return error
+
+    failed, named = False, len(videos) > 1
+    forks = can_fork(len(videos), reader.backend)
+    with closing(forked_map(attempt, videos) if forks else (attempt(one) for one in videos)) as results:
+        counted = tqdm(videos, desc="reading", disable=None if named else True, leave=False)
+        for video, result in zip(counted, results, strict=True):
+            if isinstance(result, VsrError):
+                show(f"Error: {one_line(result)}", err=True)
+                failed = True
+            else:
+                _show(result, video, output_format, named)
     if failed:
         raise SystemExit(1)
 
