@@ -1,4 +1,4 @@
-"""Holds an exported graph to the PyTorch network that it came from."""
+"""Checks that exported graphs compute what their PyTorch network does."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -9,7 +9,7 @@ from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer
 
-# Nobody says more tokens a frame than this, so a model that repeats itself stops there.
+# The length limit, which stops a model that repeats itself. Real speech stays well below it.
 _TOKENS_PER_FRAME = {"attention": 1.0, "llm": 0.5}
 
 

@@ -43,10 +43,10 @@ class CtcPrefixes:
         )
 
     def _ready(self, parents: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """(N, T): the paths on which each token can start in each frame. Twins need a blank between them."""
+        """(N, T): the paths on which each token can start in each frame. A repeat needs a blank before it."""
         ready = np.logaddexp(self.in_blank, self.in_token)[parents, :-1]
-        twins = self.last[parents] == tokens
-        ready[twins] = self.in_blank[parents[twins], :-1]
+        repeats = self.last[parents] == tokens
+        ready[repeats] = self.in_blank[parents[repeats], :-1]
         return np.asarray(ready)
 
 

@@ -11,7 +11,7 @@ from vsr_runtime.decoding.prefix import Prefix, ScoredTokens, SearchSpace
 from vsr_runtime.inference.kv_cache import KvCache, TextModel
 
 CTC_WEIGHT, LM_WEIGHT = 0.1, 0.3
-# A user's n-grams and hotwords replace general English, which a decoder network has partly learned.
+# Below one, as a decoder network's internal language model already counts for part of the wording.
 _NGRAM_WEIGHT = 0.5
 # CTC scores only the decoder's likeliest tokens: this many for each place in the beam.
 _SHORTLIST = 1.5
@@ -33,15 +33,14 @@ def joint_search(
     ctc = None if ctc_log_probs is None else CtcPrefixes.empty(ctc_log_probs)
     # The n-gram scores are ratios to general English, so they also cancel the language model's share of it.
     ngram_weight = _NGRAM_WEIGHT + (lm_weight if lm else 0)
-    decoded, prior = np.zeros(1), np.zeros(1)
+    decoded, prior = np.zeros(1), np.zeros(1)  # each prefix's score from the decoder, and from the LM
     finished: list[ScoredTokens] = []
     unfused: list[float] = []
     for left in range(int(min(longest, decoder.room)), -1, -1):
         parents, tokens = _candidates(prefixes, decoder.log_probs, space, end, beam, left)
-        scores = _joint(
-            decoded[parents] + decoder.log_probs[parents, tokens], ctc and ctc.starting_with(parents, tokens)
-        )
-        endings = _joint(decoded + decoder.log_probs[:, end], ctc and ctc.whole)
+        extended = decoded[parents] + decoder.log_probs[parents, tokens]
+        scores = _joint(extended, ctc.starting_with(parents, tokens) if ctc else None)
+        endings = _joint(decoded + decoder.log_probs[:, end], ctc.whole if ctc else None)
         endings += [ngram_weight * one.final_bonus if one.distance == 0 else -np.inf for one in prefixes]
         if space.lm:
             longer = (prefixes[at].then(int(token)) for at, token in zip(parents, tokens, strict=True))

@@ -38,7 +38,7 @@ class SearchSpace:
 
 
 class Prefix:
-    """It is its own key, which is far cheaper than its tokens."""
+    """A node of the prefix tree. It is hashed by identity, which is far cheaper than by its tokens."""
 
     def __init__(
         self,
@@ -48,13 +48,8 @@ class Prefix:
         parent: "Prefix | None" = None,
         last: int = BLANK,
     ) -> None:
-        self._text_tokenizer, self._position, self._lm_state, self.parent, self.last = (
-            text_tokenizer,
-            position,
-            lm_state,
-            parent,
-            last,
-        )
+        self._text_tokenizer, self._position, self._lm_state = text_tokenizer, position, lm_state
+        self.parent, self.last = parent, last
         self.distance = position.distance if position else 0
         """The fewest tokens to the end of a sentence."""
         self.bonus = lm_state.bonus if lm_state else 0.0

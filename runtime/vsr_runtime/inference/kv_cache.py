@@ -1,4 +1,4 @@
-"""A decoder network that has been shown one clip, and the keys and values of the texts that it has read."""
+"""A decoder network bound to one clip, and the KV cache of a beam of texts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from vsr_runtime.formats.manifest import DecoderSpec
 MASKED_SCORE = -1e4
 
 KeysAndValues = Any
-"""(layers, heads, tokens, width): an array, or a GPU's handle to one. Unchanging, so copies share it."""
+"""(layers, heads, tokens, width): an array, or a GPU's handle to one. Immutable, so copies share it."""
 
 
 def gather_on_host(past: Floats, present: Floats, old: np.ndarray, new: np.ndarray) -> Floats:
@@ -27,7 +27,7 @@ class TextModel:
     rows: Sequence[int]
     """The rows of the clip's context that are no padding."""
     step: Callable[[np.ndarray, np.ndarray, Floats, KeysAndValues], tuple[Floats, KeysAndValues]]
-    """Takes N tokens, their positions, what they may not see (N, P + N), and P tokens' keys and values.
+    """Takes N tokens, their positions, their attention mask (N, P + N), and P tokens' keys and values.
 
     Gives log-probabilities (N, V), and the N tokens' keys and values. Token -1 - i is row i of the clip.
     """

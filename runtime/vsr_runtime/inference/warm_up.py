@@ -1,4 +1,4 @@
-"""Pays in advance what a backend's first clips would pay."""
+"""Runs dummy clips, so that a backend allocates and plans before the first real one."""
 
 import copy
 
@@ -25,7 +25,7 @@ def warm_up(encode: Encode, spec: CropSpec, frames: int, beam: int | None, in_ev
 
 
 def _warm_up_search(cache: KvCache, beam: int, in_every_bucket: bool) -> None:
-    """Texts that share nothing fill the cache fastest, so a few steps meet the sizes that a search will."""
+    """Texts with no common prefix fill the cache fastest, so a few steps reach a real search's buckets."""
     for _ in range(_WARM_UP_STEPS if in_every_bucket else 1):
         for width in {min(size, beam) for size in NEW_TOKENS} if in_every_bucket else ():
             copy.copy(cache).extend([0] * width, [0] * width)

@@ -18,6 +18,7 @@ from vsr_train.networks.transformer import sinusoids
 class _Layer(nn.Module):
     def __init__(self, name: str, config: BackEndConfig) -> None:
         super().__init__()
+        # Self-attention and cross-attention. Stored weights have these names.
         self.to_text = Attention(f"{name}.to_text", config.width, config.heads, EPSILON)
         self.to_lips = Attention(f"{name}.to_lips", config.width, config.heads, EPSILON)
         self.feed_forward = FeedForward(name, config.width, config.feed_forward, nn.ReLU(), EPSILON)

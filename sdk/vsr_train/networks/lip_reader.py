@@ -39,7 +39,7 @@ class Result:
     features: Tensor
     """(B, T, 2 D), for matching takes: the front end's and the first block's.
 
-    They still see what is no word.
+    Early layers still describe speech that is none of the learned words.
     """
     speech: Tensor | None
     """(B, T, 3): logits of each `SpeechClass`."""

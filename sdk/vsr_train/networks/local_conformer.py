@@ -15,7 +15,7 @@ _KERNEL = 9
 
 
 class _Layout:
-    """Which step may see which: frames their neighbourhood, and all steps the prefix."""
+    """The attention mask: a frame attends to its neighbourhood, and every step to the prefix."""
 
     def __init__(self, mask: Tensor, prefix: int) -> None:
         positions = torch.arange(mask.shape[1], device=mask.device)

@@ -21,7 +21,7 @@ def normalise(kind: Normalisation, views: Tensor, mask: Tensor) -> Tensor:
 
 
 def _motion_and_detail(frames: Tensor, mask: Tensor) -> Tensor:
-    """What moves, and local detail. Skin tone, light and the camera's contrast drop out."""
+    """Mean-normalised over time, and high-passed in space. Skin tone, light and contrast drop out."""
     weights = (mask / mask.sum(dim=1, keepdim=True))[:, :, None, None]
     height, width = frames.shape[2:]
     surround = _box_blur(height, frames) @ frames @ _box_blur(width, frames).T

@@ -36,7 +36,7 @@ class TextDecoder(nn.Module, ABC):
 
     @abstractmethod
     def follow(self, context: Tensor, used: Tensor, tokens: Tensor, hooks: Hooks) -> Tensor:
-        """(B, L) tokens to logits before the first and after each, (B, L + 1, V)."""
+        """Teacher forcing: (B, L) tokens to logits before the first and after each, (B, L + 1, V)."""
 
     @abstractmethod
     def step(self, context: Tensor, used: Tensor, step: Step, hooks: Hooks) -> tuple[Tensor, Tensor]:
@@ -45,7 +45,7 @@ class TextDecoder(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class DecoderContext:
-    """A decoder that has been shown a batch of clips."""
+    """A decoder bound to a batch of encoded clips."""
 
     decoder: TextDecoder
     context: Tensor

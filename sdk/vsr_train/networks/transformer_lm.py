@@ -48,7 +48,7 @@ class TransformerLm(nn.Module):
 
 @dataclass(frozen=True)
 class ExternalLm:
-    """No module, so the decoder that holds it leaves it frozen, on the CPU and out of its own weights."""
+    """Not an `nn.Module`, so it stays frozen, on the CPU and out of its decoder's state dict."""
 
     network: TransformerLm
     fingerprint: str
