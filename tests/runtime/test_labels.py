@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import PROMPT
 from vsr_runtime.text.labels import read_labels
+from vsr_runtime.text.markup import escape_markup, label_text
 from vsr_runtime.text.sidecar import said_in
 from vsr_runtime.text.table import read_table
-from vsr_sdk import LabelError
+from vsr_sdk import LabelError, Recognizer
+from vsr_sdk.recording.label_table import LabelTable
 
 CLEAN = {"a.mp4": ("bin", "blue"), "Zoë b.MOV": ("lay", "two")}
 
@@ -150,3 +153,85 @@ def test_a_label_with_a_number_that_has_several_readings_is_named(tmp_path):
     notes = {clip.path.name: clip.ambiguity for clip in clips}
     assert "a.mp4: 'Room 101' is taken as 'room one hundred and one'" in notes["a.mp4"]
     assert notes["Zoë b.MOV"] is None
+
+
+def as_txt_and_in_a_table(folder, text):
+    table = io.StringIO()
+    csv.writer(table).writerows([("file_name", "text"), ("Zoë b.MOV", text)])
+    return read_labels(folder_with(folder, {"a.txt": text, "metadata.csv": table.getvalue()}))[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[SPEAKER_00]: Bin blue.",
+        "Speaker 1: bin blue",
+        "[Music] bin [inaudible 00:12] blue [BLANK_AUDIO]",
+        "(upbeat music) bin (laughs) blue *coughs* <unk>",
+        '<v Ann><i>b</i>in</v> <font color="#fff">blue</font>',
+        "{\\an8}>> bin&nbsp;blue \u266a",
+        "bin<00:00:01.200><c> blue</c>",
+        "[_BEG_] bin<br>blue [SPEAKER_TURN]",
+    ],
+)
+def test_markup_is_no_speech_in_any_kind_of_label(tmp_path, text):
+    assert [clip.words for clip in as_txt_and_in_a_table(tmp_path, text)] == [("bin", "blue")] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Call Mum (mobile)",
+        "Note: buy milk",
+        "TV: off",
+        "Volume (music)",
+        "[Help]",
+        "Speaker on",
+        "a < b > c",
+        "R&D",
+    ],
+)
+def test_a_users_own_phrase_keeps_its_brackets_and_colons(tmp_path, text):
+    assert [clip.text for clip in as_txt_and_in_a_table(tmp_path, text)] == [text] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " Bin blue.\n [door slams]\n(a dog barks)\n",
+        "JOHN: bin\nMARY (off screen): blue",
+        "Ann Lee: Bin\nAnn Lee: Blue",
+        "[00:00.000 --> 00:02.000] [Ann]: bin blue",
+        "WEBVTT\nKind: captions\n\nNOTE a draft\n\nfirst\n00:00.500 --> 00:02.500\n- bin\n- blue",
+        "1\n00:00:00,500 --> 00:00:01,400\n \nbin\n\n2\n00:00:01,400 --> 00:00:01,410\nbin\n \n\n"
+        "3\n00:00:01,410 --> 00:00:02,500\nbin\nblue\n",
+    ],
+)
+def test_a_transcript_loses_every_tag_and_repeat(tmp_path, text):
+    assert labels_in(folder_with(tmp_path, {"a.txt": text, "Zoë b.txt": "lay two"})) == (CLEAN, [])
+
+
+def test_a_label_of_markup_alone_is_left_out_and_a_possible_tag_is_named(tmp_path):
+    clips, left_out = read_labels(folder_with(tmp_path, {"a.txt": " [BLANK_AUDIO]", "Zoë b.txt": "Ann: lay"}))
+    assert "a.mp4: its label is empty, or only markup" in str(left_out[0])
+    assert "is taken as 'ann lay'. If part of it is a tag" in clips[0].ambiguity
+
+
+@given(
+    st.lists(st.sampled_from([*"[]()<>{}*:&;\\ Ni/\u266a", "Music", "speaker 1", "&amp;", "laughs"])).map(
+        "".join
+    )
+)
+def test_any_phrase_can_be_written_so_that_it_is_read_back(text):
+    assert label_text(escape_markup(text)) == " ".join(text.split())
+
+
+def test_a_phrase_that_looks_like_markup_is_read_back_as_it_was_recorded(tmp_path):
+    texts = dict(zip(CLEAN, ["Speaker 1: mute", "Play [music]"], strict=True))
+    LabelTable(folder_with(tmp_path, {})).write(texts)
+    assert {clip.path.name: clip.text for clip in read_labels(tmp_path)[0]} == texts
+
+
+def test_a_phrase_list_with_accents_is_read_by_a_backbone_that_lists_its_words(lips):
+    accented = "Plac\u00e9 green at Y thre\u0301e again"
+    assert Recognizer(prompt=PROMPT, phrases=[accented, "set wh\u00edte"]).read(lips).text == accented

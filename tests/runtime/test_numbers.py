@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from vsr_runtime.text.normalisation import spoken_words
@@ -33,3 +33,11 @@ def test_numbers_get_their_usual_reading(text, spoken):
 def test_no_digit_is_left_and_the_words_are_stable(text):
     words = spoken_words(text)
     assert not any(map(str.isdigit, "".join(words))) and spoken_words(" ".join(words)) == words
+
+
+@given(st.text(st.characters() | st.sampled_from("15-$' a\u200b\u0301")))
+@example("e\u200b\u0301 \u0149 \u1fef \u03aa\u0301")
+def test_normalising_any_text_again_changes_nothing(text):
+    words = spoken_words(text)
+    assert spoken_words(" ".join(words)) == words
+    assert all(spoken_words(word) == (word,) for word in words)

@@ -1,14 +1,18 @@
 """Pairs the clips in a folder with their texts."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from vsr_runtime.errors import LabelError, VsrError
+from vsr_runtime.text.captions import Cue, read_cues, utterances_of
+from vsr_runtime.text.markup import label_text, may_hold_markup
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.numbers import has_several_readings
-from vsr_runtime.text.sidecar import ALIGN_PAUSES, said_in
+from vsr_runtime.text.sidecar import said_in
 from vsr_runtime.text.table import Row, read_table
 from vsr_runtime.text.text_file import read_text
 
@@ -23,6 +27,10 @@ _COLUMNS = {
     "speaker": ("speakerid",),
 }
 LABEL_FILES = ("metadata.csv", "metadata.tsv", "metadata.jsonl")
+# Subtitles in another language are a translation, and not what the lips say.
+_LABEL_BESIDE = re.compile(
+    r"(.+?)(?:\.(txt|align)|(?:\.en(?:g|glish)?(?:[-_][\w-]+|\.sdh|\.cc)?)?\.(?:srt|vtt))"
+)
 _ALIGN_TICKS_PER_SECOND = 25_000
 MAX_LABEL_CHARACTERS = 2000
 
@@ -37,22 +45,20 @@ class LabelledClip:
     span: tuple[float, float] | None = None
     """The seconds of a longer recording in which this is said."""
     model_labelled: bool = False
+    cues: tuple[Cue, ...] = ()
+    """The subtitles that it comes from."""
 
     @property
     def name(self) -> str:
-        return (
-            str(self.path) if self.span is None else f"{self.path} ({self.span[0]:g} to {self.span[1]:g} s)"
-        )
+        return f"{self.path} ({self.span[0]:g} to {self.span[1]:g} s)" if self.span else str(self.path)
 
     @property
     def ambiguity(self) -> str | None:
-        """What to tell the user, if the label has a number that people say in several ways."""
-        if not any(map(has_several_readings, self.text.split())):
-            return None
-        return (
-            f"{self.name}: {self.text!r} is taken as {' '.join(self.words)!r}. "
-            "If it was said another way, write its numbers in words."
-        )
+        """What to tell the user, if the label may not be what was said."""
+        taken = f"{self.name}: {self.text!r} is taken as {' '.join(self.words)!r}."
+        if any(map(has_several_readings, self.text.split())):
+            return f"{taken} If it was said another way, write its numbers in words."
+        return f"{taken} If part of it is a tag, remove that." if may_hold_markup(self.text) else None
 
     def left_out(self, error: VsrError) -> "LeftOut":
         return LeftOut(self.name, LeftOut.because(self.path, error).reason)
@@ -98,7 +104,7 @@ def videos_in(folder: Path) -> list[LabelledClip]:
 def _no_label(path: Path) -> str:
     if path.with_name("transcribed.csv").exists():
         return "the clip has no label. To enrol with those in transcribed.csv, add --transcribe."
-    return f"the clip has no label. Add it to metadata.csv, or write {path.stem}.txt beside it."
+    return f"the clip has no label. Add it to metadata.csv, or put {path.stem}.txt, .srt or .vtt beside it."
 
 
 def pair_labels(folder: Path, labels: Path | None) -> tuple[list[LabelledClip], list[LeftOut], list[Path]]:
@@ -129,15 +135,14 @@ def pair_labels(folder: Path, labels: Path | None) -> tuple[list[LabelledClip], 
     for path in sorted({*files.videos, *rows}):
         try:
             written = any(row.cells["text"] for row in rows[path])
-            if clip := _from_rows(path, rows[path]) if written else _from_sidecar(path, files):
-                clips.append(clip)
-            else:
-                unlabelled.append(path)
+            own = [_from_rows(path, rows[path])] if written else _from_beside(path, files)
+            speaker = rows[path][0].cells.get("speaker", "") if rows[path] else ""
+            clips += [replace(clip, speaker=speaker) for clip in own]
+            unlabelled += [] if own else [path]
         except LabelError as error:
             left_out.append(LeftOut.because(path, error))
-    left_out += [
-        LeftOut(str(path), "this label has no clip. Check the name.") for path in files.orphans(labels)
-    ]
+    stray = "this label has no clip. Check the name, which for subtitles is CLIP.srt or CLIP.en.srt."
+    left_out += [LeftOut(str(path), stray) for path in ([] if labels else files.orphans())]
     return clips, left_out, unlabelled
 
 
@@ -154,16 +159,20 @@ class _Files:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            self.paths = sorted(p for p in folder.iterdir() if not p.name.startswith(".") and not p.is_dir())
+            paths = sorted(p for p in folder.iterdir() if not p.name.startswith(".") and not p.is_dir())
         except OSError as error:
             raise LabelError(f"{folder}: cannot open the folder ({error.strerror}).") from error
-        self.videos = [path for path in self.paths if path.suffix.lower() in VIDEO_SUFFIXES]
+        self.videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._videos_by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in self.paths:
-            self._by_name[_key(path.name)].append(path)
+        self._beside: dict[tuple[str, str], list[Path]] = defaultdict(list)
         for path in self.videos:
             self._videos_by_stem[_key(path.stem)].append(path)
+        for path in paths:
+            self._by_name[_key(path.name)].append(path)
+            if label := _LABEL_BESIDE.fullmatch(_key(path.name)):
+                name = _key(path.stem) if _key(path.stem) in self._videos_by_stem else label[1]
+                self._beside[name, label[2] or "subtitles"].append(path)
 
     def called(self, name: str) -> list[Path]:
         matches = self._by_name.get(_key(name), [])
@@ -176,12 +185,17 @@ class _Files:
             return [self.folder / written]
         return self.called(written.name) or self._videos_by_stem.get(_key(written.name), [])
 
-    def orphans(self, labels: Path | None) -> list[Path]:
-        """Texts that lie beside no clip. With a label file, a stray text is only a note."""
-        if labels is not None:
-            return []
-        texts = [path for path in self.paths if path.suffix.lower() in (".txt", ".align")]
-        return [path for path in texts if not self.videos_called(path.stem)]
+    def beside(self, video: Path, kind: str) -> list[Path]:
+        """Its labels of one kind: those spelled as it is first, and then those with no language."""
+        found = [
+            path for name in (video.stem, video.name) for path in self._beside.get((_key(name), kind), [])
+        ]
+        return sorted(found, key=lambda path: (not path.name.startswith(video.stem), len(path.stem)))
+
+    def orphans(self) -> list[Path]:
+        return [
+            path for (name, _), own in self._beside.items() if not self.videos_called(name) for path in own
+        ]
 
 
 def _label_file(files: _Files) -> Path | None:
@@ -191,40 +205,55 @@ def _label_file(files: _Files) -> Path | None:
     return found[0] if found else None
 
 
-def labelled(
-    path: Path, text: str, speaker: str = "", times: tuple[tuple[float, float], ...] | None = None
-) -> LabelledClip:
+def labelled(path: Path, text: str) -> LabelledClip:
     if len(text) > MAX_LABEL_CHARACTERS:
         raise LabelError(f"its label is over the limit of {MAX_LABEL_CHARACTERS} characters.")
     words = spoken_words(text)
     if not words:
-        raise LabelError("its label is empty. Write what is said.")
-    return LabelledClip(path, " ".join(text.split()), words, speaker, times)
+        raise LabelError("its label is empty, or only markup. Write what is said.")
+    return LabelledClip(path, " ".join(text.split()), words)
 
 
 def _from_rows(path: Path, rows: list[Row]) -> LabelledClip:
-    clips = [labelled(path, row.cells["text"], row.cells.get("speaker", "")) for row in rows]
+    clips = [labelled(path, label_text(row.cells["text"])) for row in rows]
     for row, clip in zip(rows, clips, strict=True):
         if clip.words != clips[0].words:
             raise LabelError(f"it has different labels in lines {rows[0].line} and {row.line}. Keep one.")
     return clips[0]
 
 
-def _from_sidecar(path: Path, files: _Files) -> LabelledClip | None:
-    if texts := files.called(f"{path.stem}.txt") or files.called(f"{path.name}.txt"):
-        return labelled(path, said_in(read_text(texts[0], LabelError)))
-    if aligns := files.called(f"{path.stem}.align"):
-        return label_from_align(path, aligns[0])
-    return None
+def _from_beside(path: Path, files: _Files) -> list[LabelledClip]:
+    """A .txt may be a correction, so it beats subtitles that differ, unless it is too long for one clip."""
+    texts, aligns, subtitles = (files.beside(path, kind) for kind in ("txt", "align", "subtitles"))
+    if aligns and not texts:
+        return [label_from_align(path, aligns[0])]
+    said = said_in(read_text(texts[0], LabelError)) if texts else None
+    if said is None or (subtitles and len(said) > MAX_LABEL_CHARACTERS):
+        return _from_subtitles(path, subtitles[0]) if subtitles else []
+    whole = labelled(path, said)
+    with suppress(LabelError):
+        clips = _from_subtitles(path, subtitles[0]) if subtitles else []
+        if whole.words == tuple(word for clip in clips for word in clip.words):
+            return clips
+    return [whole]
+
+
+def _from_subtitles(path: Path, subtitles: Path) -> list[LabelledClip]:
+    text = read_text(subtitles, LabelError)
+    try:
+        return [
+            replace(labelled(path, " ".join(cue.text for cue in cues)), span=span, cues=cues)
+            for span, cues in utterances_of(read_cues(text))
+        ] or [labelled(path, "")]
+    except LabelError as error:
+        raise LabelError(f"in {subtitles.name}, {error}") from error
 
 
 def label_from_align(path: Path, align: Path) -> LabelledClip:
     try:
         lines = [line.split() for line in read_text(align, LabelError).splitlines() if line.strip()]
-        said = [
-            (word, int(start), int(end)) for start, end, word in lines if word.lower() not in ALIGN_PAUSES
-        ]
+        said = [(word, int(a), int(b)) for a, b, word in lines if word.lower() not in ("sil", "sp")]
     except ValueError as error:
         raise LabelError(f"{align.name} is not a GRID alignment: each line is `start end word`.") from error
     times = tuple((start / _ALIGN_TICKS_PER_SECOND, end / _ALIGN_TICKS_PER_SECOND) for _, start, end in said)
-    return labelled(path, " ".join(word for word, _, _ in said), times=times)
+    return replace(labelled(path, " ".join(word for word, _, _ in said)), word_times=times)

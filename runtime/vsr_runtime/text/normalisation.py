@@ -13,8 +13,11 @@ _BETWEEN_DIGITS = re.compile(r"(?<=\d)[^\w\s,](?=\d)")
 
 def spoken_words(text: str) -> tuple[str, ...]:
     """Characters that are neither punctuation nor letters stay, for the tokenizer to name."""
-    text = unicodedata.normalize("NFKC", text.translate(_APOSTROPHES)).lower()
-    text = "".join(map(_unpunctuated, spell_numbers(text)))
+    # Format characters are invisible: zero-width spaces, direction marks.
+    text = "".join(one for one in text.translate(_APOSTROPHES) if unicodedata.category(one) != "Cf")
+    # Lowering the case can undo the normal form, and that form can hold apostrophes.
+    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).lower()).translate(_APOSTROPHES)
+    text = "".join(" " if _is_unspoken(one) else one for one in spell_numbers(text))
     return tuple(word for part in text.split() if (word := part.strip("'")))
 
 
@@ -23,8 +26,5 @@ def phrase_key(text: str, words: tuple[str, ...] | None = None) -> tuple[str, ..
     return (*(words or spoken_words(text)), *_BETWEEN_DIGITS.findall(unicodedata.normalize("NFKC", text)))
 
 
-def _unpunctuated(character: str) -> str:
-    category = unicodedata.category(character)
-    if category == "Cf":  # invisible: zero-width spaces, direction marks
-        return ""
-    return " " if category.startswith("P") and character not in "'" + _SPOKEN_MARKS else character
+def _is_unspoken(character: str) -> bool:
+    return unicodedata.category(character).startswith("P") and character not in "'" + _SPOKEN_MARKS

@@ -9,6 +9,7 @@ from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut, labelled, pair_labels
+from vsr_runtime.text.markup import label_text
 from vsr_train.data.transcribe.heard_file import next_file, read_heard, write_heard
 from vsr_train.data.transcribe.sound import RATE, between, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Whisper
@@ -38,7 +39,8 @@ def with_heard_labels(
                     raise LabelError(
                         f"{row.doubt or 'it has no text'}. To use it, write its text in {row.place}."
                     )
-                clips.append(replace(labelled(video, row.text), span=row.span, model_labelled=True))
+                clip = labelled(video, label_text(row.text))
+                clips.append(replace(clip, span=row.span, model_labelled=True))
             except LabelError as error:
                 left_out.append(stretch.left_out(error))
     return clips, left_out

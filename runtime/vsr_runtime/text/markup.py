@@ -1,0 +1,64 @@
+"""What a label holds besides speech: styling, speaker tags and sound tags.
+
+A one-line label may be a user's own phrase, such as "Call Mum (mobile)" or "Note: milk", so it loses only
+what nobody says. Subtitles and transcripts also lose what their conventions mark as unspoken.
+"""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+_SOUNDS = (
+    r"applau\w+|laugh\w*|chuckl\w+|cough\w*|sigh(?:s|ing)?|gasps?|sniffs?|throat|breath(?:s|es|ing)?|cheer(?:s|ing)"
+    r"|\w*audible|unintelligible|indistinct\w*|crosstalk|foreign|unk|blank.audio|no.speech|_+|(?:in|ex)hales?"
+)
+# In round brackets after other words, these may be part of a command: "Volume (music)".
+_SOUNDS_OR_WORDS = rf"(?=[^\[\]()<>{{}}*]{{0,60}}\b(?:{_SOUNDS}|music|noise|silence|pause|sound|clapping)\b)"
+_SPEAKER = r"(?:speaker|spk)[ _]?(?:\d+|turn|[a-z]\b)"
+_STYLING = re.compile(
+    r"</?(?:[ibusvc]|em|strong|font|span|p)(?:[ .][^<>]*)?>|<[\d:.]{8,}>|\{\\[^{}]*\}", re.I
+)
+_NEVER_SAID = re.compile(
+    rf"""<br\ ?/?> | \\(?-i:N) | >>+ | [\u266a-\u266c] | [\[(]{_SPEAKER}[\])]:? | ^\W{{0,3}}{_SPEAKER}\ ?:
+    | [\[<{{*]{_SOUNDS_OR_WORDS}[^\[\]<>{{}}*]*[\]>}}*] | \[_[\w\ ]+\]
+    | (?:^\({_SOUNDS_OR_WORDS}|\((?=[^()]{{0,60}}\b(?:{_SOUNDS})\b))[^()]*\)""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_UNSPOKEN_IN_TRANSCRIPTS = re.compile(
+    r"\[[^\[\]]*\]:?|^(?:- ?)?\([^()]*\):?|\([A-Z][A-Z\s,'-]{3,}\)|^\*[^*\n]*\*$|^- |^[\u266a-\u266c].*",
+    re.MULTILINE,
+)
+_NAME = re.compile(
+    r"^[-> ]{0,4}([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2})(?: \([^()]*\))?:(?:\s|$)", re.M
+)
+
+
+def label_text(written: str) -> str:
+    """Entities are decoded last, so that they can stand for markup that is meant as text."""
+    text = _NEVER_SAID.sub(" ", _STYLING.sub("", written))
+    return " ".join(re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text).split())
+
+
+def escape_markup(text: str) -> str:
+    """How to write a label so that `label_text` gives it back."""
+    if label_text(text) == " ".join(text.split()):
+        return text
+    return re.sub(r"[^\w\s]", lambda mark: f"&#{ord(mark[0])};", text)
+
+
+def may_hold_markup(text: str) -> bool:
+    return bool(_NAME.match(text) or re.search(r"[\[(<{]", text))
+
+
+def transcript_texts(parts: Sequence[str]) -> list[str]:
+    """A name before a colon is a speaker tag if it is in capitals, or some name opens several sentences."""
+    parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _STYLING.sub("", part)) for part in parts]
+    lines = {line for part in parts for line in part.splitlines()}
+    names = Counter(
+        tag[1] for line in lines if (tag := _NAME.match(line)) and line[tag.end() :][:1].isupper()
+    )
+    tagged = any(count > 1 for count in names.values())
+    return [
+        label_text(_NAME.sub(lambda tag: "" if tagged or tag[1].isupper() else tag[0], one)) for one in parts
+    ]

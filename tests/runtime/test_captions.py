@@ -1,0 +1,126 @@
+from contextlib import suppress
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vsr_runtime.text.captions import read_cues, utterances_of
+from vsr_runtime.text.labels import read_labels
+from vsr_sdk import LabelError
+
+
+def stamp(seconds):
+    return f"00:{int(seconds // 60):02}:{seconds % 60:06.3f}"
+
+
+def vtt(*cues):
+    return "WEBVTT\n\n" + "".join(f"{stamp(start)} --> {stamp(end)}\n{text}\n\n" for start, end, text in cues)
+
+
+def srt(*cues):
+    times = (f"{stamp(start)} --> {stamp(end)}".replace(".", ",") for start, end, _ in cues)
+    return "".join(
+        f"{n}\n{own}\n{cue[2]}\n\n" for n, (own, cue) in enumerate(zip(times, cues, strict=True), 1)
+    )
+
+
+def labels_of(folder, files):
+    for name, text in {"talk.mp4": "", "other.mp4": "", "other.txt": "yes", **files}.items():
+        (folder / name).write_bytes(text.encode())
+    clips, left_out = read_labels(folder)
+    return [(clip.text, clip.span) for clip in clips[1:]], " ".join(map(str, left_out))
+
+
+def texts_of(subtitles):
+    return [" ".join(cue.text for cue in cues) for _, cues in utterances_of(read_cues(subtitles))]
+
+
+TWO = (0.8, 2.3, "bin blue"), (3.1, 4.0, "lay two")
+CUT = [("bin blue", (0.3, 2.7)), ("lay two", (2.7, 4.5))]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"talk.srt": srt(*TWO)},
+        {"TALK.SRT": "\ufeff\n" + srt(*TWO).replace("\n", "\r\n")},
+        {"talk.en.vtt": vtt(*TWO), "talk.en-orig.vtt": vtt((0, 1, "no"))},
+        {"talk.mp4.en-GB.vtt": vtt(*TWO[::-1])},
+        {"talk.eng.srt": vtt(*TWO, (5, 6, "[Applause]"))},
+        {"talk.srt": srt(*TWO), "talk.vtt": vtt(*TWO), "talk.txt": "Bin blue.\nLay 2."},
+        {"talk.srt": srt(*TWO), "talk.txt": "a long transcript " * 200},
+    ],
+)
+def test_subtitles_beside_a_video_label_and_cut_it(tmp_path, files):
+    assert labels_of(tmp_path, files) == (CUT, "")
+
+
+@pytest.mark.parametrize("subtitles", [srt(*TWO), "damaged"])
+def test_a_txt_beats_subtitles_that_differ(tmp_path, subtitles):
+    assert labels_of(tmp_path, {"talk.srt": subtitles, "talk.txt": "set red"}) == ([("set red", None)], "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("talk.de.srt", srt(*TWO), "talk.de.srt: this label has no clip"),
+        ("talk.srt", "bin blue", "in talk.srt, some cues are not SubRip"),
+        ("talk.srt", srt(*TWO).replace("00:00:03,100", "3.1"), "some cues are not SubRip"),
+        ("talk.srt", srt((2, 1, "bin")), "ends before it starts"),
+        ("talk.vtt", vtt((0, 1, "[Music]")), "only markup"),
+    ],
+)
+def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cause):
+    clips, left_out = labels_of(tmp_path, {name: text})
+    assert not clips and cause in left_out
+
+
+@pytest.mark.parametrize(
+    ("cues", "texts"),
+    [
+        (
+            [(0, 1, "we went down to"), (1.1, 2, "the sea."), (2, 3, "It rained.")],
+            ["we went down to the sea.", "It rained."],
+        ),
+        ([(0, 3, "Yes"), (3, 6, "Yes"), (6, 9, "Yes")], ["Yes"] * 3),
+        ([(0, 4, "we went down to"), (1, 5, "the sea")], ["we went down to the sea"]),
+        ([(0, 1, "<u>lay</u> two"), (1, 2, "lay <u>two</u>"), (2, 2.2, "lay two")], ["lay two"]),
+        ([(0, 1, "Note: call Mum (mobile) &amp; Dad")], ["Note: call Mum (mobile) & Dad"]),
+        ([(0, 2, "Lights: on"), (3, 5, "Lights: off")], ["Lights: on", "Lights: off"]),
+        ([(0, 2, "Ann: Hello."), (3, 4, "Bob: Hi."), (5, 6, "Ann: Bye.")], ["Hello.", "Hi.", "Bye."]),
+        ([(0, 2, "\u266a la la la \u266a"), (3, 4, "[a door\nslams] Go")], ["Go"]),
+    ],
+)
+def test_cues_become_whole_sentences_that_are_said_once(cues, texts):
+    assert texts_of(srt(*cues)) == texts_of(vtt(*cues)) == texts
+
+
+LINES = st.lists(
+    st.lists(st.sampled_from(["no", "bin", "please"]), min_size=1, max_size=4), min_size=1, max_size=20
+)
+
+
+@given(LINES, st.randoms(use_true_random=True))
+def test_rolling_captions_give_each_word_once_at_its_time(lines, random):
+    cues, starts, now, above = [], [], 0.0, " "
+    for words in lines:
+        own = [round(now + 0.3 * index, 3) for index in range(len(words))]
+        timed = "".join(f"<{stamp(at)}><c> {word}</c>" for at, word in zip(own[1:], words[1:], strict=True))
+        end = own[-1] + random.choice([0.3, 4])
+        cues += [(now, end, f"{above}\n{words[0]}{timed}"), (end, end + 0.01, f"{' '.join(words)}\n ")]
+        starts, now, above = starts + own, end + 0.01, " ".join(words)
+    found = read_cues(vtt(*cues))
+    assert [cue.text for cue in found] == [word for words in lines for word in words]
+    assert [cue.start for cue in found] == pytest.approx(starts, abs=0.002)
+    utterances = list(utterances_of(found))
+    assert [cue for _, own in utterances for cue in own] == found
+    assert all(a <= own[0].start and own[-1].end <= b + 0.001 <= a + 13.01 for (a, b), own in utterances)
+    assert all(one[0][1] <= other[0][0] for one, other in pairwise(utterances))
+
+
+@given(st.lists(st.sampled_from([*"\n <>[]a1", "\n\n", "00:00:01,000", "00:02.000", " --> ", "<00:09.000>"])))
+def test_any_text_is_read_or_gets_a_label_error(parts):
+    for start in (vtt(*TWO).strip(), srt(*TWO).strip(), ""):
+        with suppress(LabelError):
+            assert all(0 <= a <= b for (a, b), _ in utterances_of(read_cues(start + "".join(parts))))
