@@ -11,9 +11,13 @@ from filelock import FileLock
 
 from helpers import CLIP, ENROLL, cli, labelled_folder, rows_of, write_video
 from preparation_fixtures import FACE_MODEL, needs_face_model, table
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_runtime.vision.video import read_video
 from vsr_train.data.corpus import Corpus
+from vsr_train.data.footage import cached_footage
 from vsr_train.data.transcribe.sound import RATE, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Heard
 from vsr_train.preparation import embeddings, run
@@ -85,13 +89,13 @@ def test_corrections_hold_on_later_runs_and_stay_text(prepared, corpus):
     rows, before = table(corpus / "metadata.csv"), stamps(corpus)
     for row in rows[:7]:
         row["speaker"] = "<b>Änn"
-    rows[0]["text"], rows[1]["text"], rows[7]["speaker"] = "=my own words", "", "BOB"
+    rows[0]["text"], rows[1]["text"], rows[7]["speaker"] = "-5 degrees", "", "BOB"
     save_as_a_spreadsheet(corpus / "metadata.csv", rows[:8][::-1])
     assert "dropped 'ann' from splits.csv" in prepare(prepared / "raw", corpus).stderr
     prepare(prepared / "raw", corpus)
     now, page = table(corpus / "metadata.csv"), (corpus / "summary.html").read_text("utf-8")
     assert [(row["text"], row["source"]) for row in now[:2]] == [
-        ("'=my own words", "corrected"),
+        ("minus five degrees", "corrected"),
         ("", "no text: it was removed"),
     ]
     assert [row["speaker"] for row in now] == ["<b>Änn"] * 7 + ["BOB"]
@@ -109,6 +113,83 @@ def test_a_corrected_split_holds_and_a_mistyped_row_changes_nothing(prepared, co
     (corpus / "metadata.csv").write_text(mistyped)
     assert "line 11: 'clips/nothing.mp4' is no clip" in prepare(prepared / "raw", corpus, status=1).stderr
     assert (corpus / "metadata.csv").read_text() == mistyped
+
+
+def everything_in(corpus):
+    files = [path for path in corpus.rglob("*") if path.is_file()]
+    texts = (path.read_text("utf-8") for path in files if path.suffix not in (".mp4", ".jpg"))
+    return " ".join([*(str(path.relative_to(corpus)) for path in files), *texts]).lower()
+
+
+@pytest.mark.parametrize("dropped_first", [False, True])
+def test_an_erased_person_leaves_nothing_behind_and_does_not_come_back(
+    prepared, corpus, tmp_path, dropped_first
+):
+    rows, cache = table(corpus / "metadata.csv"), tmp_path / "cache"
+    for row in rows[7:]:
+        row["speaker"] = "Robert"
+    save_as_a_spreadsheet(corpus / "metadata.csv", rows)
+    prepare(prepared / "raw", corpus)
+    if dropped_first:
+        save_as_a_spreadsheet(corpus / "metadata.csv", rows[:7])
+        assert "still on disk, with their records: 2 of Robert" in prepare(prepared / "raw", corpus).stdout
+    (corpus / "lookalikes.csv").write_text("speaker,looks_like,distance\nAnn,Robert,0.5\n")
+    write_file(tmp_path / "corpus.preparing/faces-1.npy", b"")
+    cached_footage(LabelledClip(corpus / rows[8]["file_name"], "", ()), CropSpec(), cache)
+    assert "no speaker 'rob'" in cli("prepare", "--out", corpus, "--erase", "Rob", status=1).stderr
+    assert ": 2," in cli("prepare", "--out", corpus, "--erase", "robert", "--cache", cache).stdout
+    assert not list(cache.iterdir()) and not (tmp_path / "corpus.preparing").exists()
+
+    raw = shutil.copytree(prepared / "raw", tmp_path / "raw")
+    shutil.copy(ENROLL / ROWS[9][0], raw)
+    with (raw / "metadata.csv").open("a") as file:
+        file.write(f"{ROWS[9][0]},{ROWS[9][1]},bob\n")
+    result = prepare(raw, corpus)
+    assert (
+        "were erased: 3" in result.stderr and "Clips: 7" in result.stdout and "Dropped" not in result.stdout
+    )
+    traces = ["bob", "robert", *(one for row in ROWS[7:10] for one in row)]
+    traces += [row["file_name"] for row in rows[7:]]
+    assert [trace for trace in traces if trace.lower() in everything_in(corpus)] == []
+    assert len(stamps(corpus)) == 7 and len(list(corpus.glob("speakers/*"))) == 1
+
+
+def test_dropping_everyone_and_erasing_them_leaves_no_face(prepared, corpus):
+    (corpus / "metadata.csv").write_text("file_name,text,speaker\n")
+    assert "7 of Ann" in prepare(prepared / "raw", corpus).stdout
+    cli("prepare", "--out", corpus, "--erase-dropped")
+    assert not any(trace in everything_in(corpus) for trace in (".mp4", ".jpg", ".json", "ann"))
+
+
+def test_subtitles_cut_and_label_a_recording_and_one_of_its_people_can_be_erased(tmp_path):
+    frames, raw, out = list(read_video(CLIP)), tmp_path / "raw", tmp_path / "corpus"
+    length = len(frames) / 25
+    raw.mkdir()
+    write_video(raw / "talk.mp4", [*frames, *(frame[:, ::-1] // 2 + 40 for frame in frames)])
+    (raw / "metadata.csv").write_text("file_name,text,speaker\ntalk.mp4,,Ann\n")
+    (raw / "talk.en.vtt").write_text(
+        "WEBVTT\n\n00:00.600 --> 00:02.000\nHello<00:01.200> there\n\n"
+        f"00:{length + 0.2:06.3f} --> 00:30.000\n<v Eve>[sighs] Good night.\n"
+    )
+    prepare(raw, out)
+    rows = table(out / "metadata.csv")
+    assert [(row["text"], row["source"]) for row in rows] == [
+        ("Hello there", "subtitles"),
+        ("Good night.", "subtitles"),
+    ]
+    origins = [float(row[edge]) for row in table(out / "origins.csv") for edge in ("start", "end")]
+    assert origins == pytest.approx([0.1, 2.5, length, 2 * length], abs=0.05)
+    first, second = Corpus(out).read()[0]["train"]
+    assert (
+        np.ravel(first.word_times) == pytest.approx([0.5, 1.1, 1.1, 1.9], abs=0.05) and not second.word_times
+    )
+
+    rows[1]["speaker"] = "Eve"
+    save_as_a_spreadsheet(out / "metadata.csv", rows)
+    assert "were erased" not in prepare(raw, out, "--erase", "Eve").stderr
+    (raw / "talk.en.vtt").write_text((raw / "talk.en.vtt").read_text().replace("Hello", "Hi"))
+    assert "were erased: 1" in prepare(raw, out).stderr
+    assert len(stamps(out)) == 1 and "night" not in everything_in(out) and "hello" in everything_in(out)
 
 
 def test_a_stopped_run_resumes_and_keeps_no_embeddings(tmp_path):

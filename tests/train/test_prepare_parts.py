@@ -5,24 +5,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from preparation_fixtures import FACE_MODEL, needs_face_model
+from vsr_runtime.text.captions import Cue
+from vsr_runtime.text.normalisation import spoken_words
+from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_runtime.vision.frames import Frame
 from vsr_sdk import VsrError
+from vsr_train.data.corpus import Corpus, characters_for
 from vsr_train.data.transcribe.word_alignment import first_steps, word_spans
 from vsr_train.preparation.clustering import THRESHOLD, Groups, cluster
 from vsr_train.preparation.face_network import FaceNetwork
 from vsr_train.preparation.held_out import PARTS, Division, divide
 from vsr_train.preparation.neighbours import nearest_neighbours
 from vsr_train.preparation.recordings import find_recordings
-from vsr_train.preparation.records import ClipRecord
-from vsr_train.preparation.segments import Utterance, between_pauses, segments_of
+from vsr_train.preparation.records import ClipRecord, Record
+from vsr_train.preparation.segments import Utterance, between_cues, between_pauses, segments_of
 from vsr_train.preparation.shots import FaceTrack, ShotCounter
 from vsr_train.preparation.speakers import Appearance, identities
 from vsr_train.preparation.summary import summary_tables
-from vsr_train.preparation.tables import Entry
+from vsr_train.preparation.tables import Entry, read_entries, write_entries
 
 SEEDS = st.integers(0, 10_000)
 
@@ -143,6 +147,65 @@ def test_speech_without_a_pause_is_cut_into_long_clips():
 def test_a_voice_over_still_lips_gives_no_clip():
     said = Utterance((0, 2), "hello there", ((0.5, 1), (1, 1.5)))
     assert [len(list(segments_of(said, [track(0, 50, moving)]))) for moving in (True, False)] == [1, 0]
+
+
+def test_a_subtitle_needs_moving_lips_for_its_speech_and_is_never_split_by_a_cut():
+    def texts(cues, *tracks):
+        return [one.said.text for said in between_cues(cues, 60) for one in segments_of(said, tracks)]
+
+    lingering, twitch = track(0, 100, False), track(0, 100, False)
+    lingering.moving[10:22], twitch.moving[10:14] = [True] * 12, [True] * 4
+    assert [texts([Cue(0, 4, "good morning")], one) for one in (lingering, twitch)] == [["good morning"], []]
+    cues = [Cue(0, 1, "we went down to"), Cue(1, 2, "the sea and then"), Cue(2, 3, "we came back")]
+    assert texts(cues, track(0, 37), track(37, 100)) == ["we went down to", "we came back"]
+
+
+def a_corpus_with(folder, text, times=None):
+    (folder / "metadata.csv").unlink(missing_ok=True)
+    (folder / "a.mp4").touch()
+    (folder / "b.mp4").touch()
+    clips = [
+        ClipRecord(name="a.mp4", start=0, end=4, text=text, source="given", word_times=times),
+        ClipRecord(name="b.mp4", start=0, end=4, text="hello", source="given"),
+    ]
+    records = [Record(recording="", label="", clips=clips)]
+    write_entries(folder, read_entries(folder, records), records)
+    return records
+
+
+LABELS = st.lists(
+    st.sampled_from([*"-+=@&%'\",; 5a\u00e9\u0436<>", "[Music]", "<i>", "&amp;"]) | st.characters()
+)
+
+
+@settings(max_examples=60)
+@given(LABELS.map("".join), st.lists(st.floats(0, 5), min_size=4, max_size=4))
+@example("-5 degrees", [0, 1, 1, 2])
+@example("email @c", [0, 1, 1, 2])
+@example("Play [Music]", [1, 2, 0, 1])
+@example("la " * 60, [0, 1, 1, 2])
+def test_what_prepare_writes_train_takes_unchanged_and_a_second_run_keeps(tmp_path_factory, text, times):
+    folder = tmp_path_factory.mktemp("written")
+    records = a_corpus_with(folder, text, (tuple(times[:2]), tuple(times[2:])))
+    written, entry = (folder / "metadata.csv").read_bytes(), read_entries(folder, records)[0]
+    write_entries(folder, read_entries(folder, records), records)
+    assert (folder / "metadata.csv").read_bytes() == written
+    *taken, _ = Corpus(folder).read()[0]["train"]
+    if taken:
+        assert taken[0].words == spoken_words(text) and entry.source == "given"
+        assert len(Tokenizer(characters_for(taken[0].words)).encode(taken[0].words)) <= 100
+    else:
+        assert entry.text == "" and (entry.source.startswith("no text: ") or not spoken_words(text))
+
+
+def test_a_symbol_empties_a_given_text_with_the_reason_and_is_refused_in_a_correction(tmp_path):
+    records, path = a_corpus_with(tmp_path, "at @c"), tmp_path / "metadata.csv"
+    assert "no text: '@' in '@c' is outside the alphabet" in path.read_text()
+    path.write_text("file_name,text,speaker\na.mp4,'-5 \u0436,\n", "utf-8")
+    assert read_entries(tmp_path, records)[0].words == ("minus", "five", "\u0436")
+    path.write_text("file_name,text,speaker\na.mp4,=my words,\n")
+    with pytest.raises(VsrError, match="line 2: '=' in '=my'"):
+        read_entries(tmp_path, records)
 
 
 def test_a_cut_starts_a_shot_and_a_fast_pan_does_not():

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from vsr_runtime.text.labels import (
     read_labels,
 )
 from vsr_runtime.text.splits import SPLITS_FILE
+from vsr_runtime.text.tokenizer import CHARACTERS, WORD_START
 from vsr_train.data.splits import Listing, Splits, split_corpus
 from vsr_train.data.word_times import add_word_times
 
@@ -122,3 +124,13 @@ def with_word_times(clips: list[LabelledClip], folder: Path, table: Path | None)
         return add_word_times(clips, table)
     own = folder / WORD_TIMES_FILE
     return add_word_times(clips, own, strict=False) if own.is_file() else clips
+
+
+def characters_for(words: Iterable[str]) -> list[str]:
+    """A new network's tokens: a to z, to which accented letters fold, and the letters of other scripts."""
+    letters = sorted(
+        one
+        for one in set().union(*words)
+        if unicodedata.category(one)[0] in "LM" and "LATIN" not in unicodedata.name(one, "")
+    )
+    return [*CHARACTERS, *letters, *(WORD_START + letter for letter in letters)]

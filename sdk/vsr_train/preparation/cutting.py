@@ -1,29 +1,34 @@
 """One recording's way into the corpus. Workers look and write, and the process that holds Whisper listens."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import av
+
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import NoFaceError, UnreadableMouthError, VideoError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.digest import sha256_of
-from vsr_runtime.limits import FPS, MAX_VIDEO_SECONDS
+from vsr_runtime.limits import FPS, MAX_FRAMES, MAX_VIDEO_SECONDS
+from vsr_runtime.text.captions import LONGEST_SECONDS
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec
 from vsr_runtime.vision.mouth_check import CROPPED_ADVICE
-from vsr_runtime.vision.video import Span
+from vsr_runtime.vision.video import Span, open_media, video_stream
 from vsr_train.data.footage import read_footage
 from vsr_train.data.transcribe.sound import between, has_sound, read_sound, split_at_pauses
 from vsr_train.data.transcribe.word_alignment import unexplained_share
 from vsr_train.preparation.clip_files import encoded_segments
+from vsr_train.preparation.recordings import label_of
 from vsr_train.preparation.records import ClipRecord, Record, Records
 from vsr_train.preparation.segments import (
-    LONGEST_SECONDS,
     Segment,
     Utterance,
+    between_cues,
     between_pauses,
     between_rests,
     lips_move_during,
@@ -34,7 +39,7 @@ from vsr_train.preparation.shots import FaceTrack, face_tracks
 if TYPE_CHECKING:  # workers load no torch
     from vsr_train.data.transcribe.whisper import Heard
 
-GIVEN, NO_TEXT = "given", "no text"
+GIVEN, SUBTITLES, NO_TEXT = "given", "subtitles", "no text"
 # Whisper may skip a whole sentence, and be sure of the rest.
 _MOST_UNEXPLAINED = 0.35
 _UNUSABLE = (NoFaceError, UnreadableMouthError, VideoError)
@@ -61,12 +66,15 @@ class Cut:
 def look(cut: Cut) -> Cut:
     clip, times = cut.recording, cut.recording.word_times
     try:
-        if clip.words and not (times and times[-1][1] > LONGEST_SECONDS):
+        if clip.words and not clip.cues and not (times and times[-1][1] > LONGEST_SECONDS):
             footage = read_footage(clip.path, CropSpec(), FrameOptions())
             return replace(cut, whole=footage.start + len(footage) / FPS)
         cut = replace(cut, tracks=face_tracks(clip.path))
         if times:
             return replace(cut, utterances=list(between_pauses(clip.text, times)))
+        if clip.cues:
+            utterances = list(between_cues(clip.cues, _seconds_of(clip.path)))
+            return replace(cut, utterances=utterances, source=SUBTITLES)
         sound = _sound_of(clip.path)
         edges = [tick / FPS for track in cut.tracks for tick in (track.start, track.end)]
         if sound is not None and (speech := split_at_pauses(sound, edges)):
@@ -97,9 +105,9 @@ def listen(cut: Cut, hear: Callable[[Floats], "Heard"], source: str) -> Cut:
 
 
 def write(cut: Cut, corpus: Path) -> Record:
-    clip, record = cut.recording, Record(recording=cut.name, label=cut.recording.text)
+    clip, label = cut.recording, label_of(cut.recording)
     # A new label makes new clips, which no correction of the old ones may reach.
-    stem = f"clips/{cut.key[:2]}/{sha256_of((cut.key + clip.text).encode())[:16]}"
+    stem = f"clips/{cut.key[:2]}/{sha256_of((cut.key + label).encode())[:16]}"
     clips, left_out = [], [cut.problem] if cut.problem else []
     if cut.whole:
         name = stem + clip.path.suffix.lower()
@@ -119,7 +127,7 @@ def write(cut: Cut, corpus: Path) -> Record:
             left_out.append(str(error))
     if not clips and not left_out:
         left_out.append("the mouth does not move.")
-    record = record.model_copy(update={"clips": clips, "left_out": left_out})
+    record = Record(recording=cut.name, label=label, speaker=clip.speaker, clips=clips, left_out=left_out)
     Records(corpus).keep(cut.key, record)
     return record
 
@@ -128,11 +136,13 @@ def _segments(cut: Cut, left_out: list[str]) -> Iterator[Segment]:
     reached = 0
     for utterance in cut.utterances:
         segments = list(segments_of(utterance, cut.tracks))
+        where = "from {:.1f} s to {:.1f} s".format(*utterance.span)
         if not segments:
-            start, end = utterance.span
-            left_out.append(f"from {start:.1f} s to {end:.1f} s, no readable face says the speech.")
+            left_out.append(f"{where}, no readable face says the speech.")
         for segment in segments:
-            if segment.end > reached:  # given word times may overlap
+            if segment.end - segment.first > MAX_FRAMES:
+                left_out.append(f"{where}, one subtitle lasts over {MAX_FRAMES // FPS} s. Split it.")
+            elif segment.end > reached:  # given word times may overlap
                 yield replace(segment, first=max(segment.first, reached))
                 reached = segment.end
 
@@ -148,12 +158,19 @@ def _record_of(segment: Segment, name: str, cut: Cut) -> ClipRecord:
         text="" if said.doubt else said.text,
         source=source,
         speaker=cut.recording.speaker,
-        word_times=said.word_times and _shifted(said.word_times, -start),
+        word_times=None if said.timed_by_cue else said.word_times and _shifted(said.word_times, -start),
     )
 
 
 def _shifted(times: tuple[Span, ...], seconds: float) -> tuple[Span, ...]:
     return tuple((round(max(start + seconds, 0), 3), round(end + seconds, 3)) for start, end in times)
+
+
+def _seconds_of(video: Path) -> float:
+    with open_media(video) as container:
+        stream = video_stream(container)
+        own = float((stream.duration or 0) * (stream.time_base or 0))
+        return own or (container.duration or math.inf) / av.time_base
 
 
 def _sound_of(video: Path) -> Floats | None:

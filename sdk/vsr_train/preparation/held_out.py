@@ -118,3 +118,5 @@ def write_division(table: Path, entries: Sequence[Entry], division: Division) ->
     ]
     if rows:
         write_table(table, ("file_name", "speaker", "split"), rows)
+    else:
+        table.unlink(missing_ok=True)

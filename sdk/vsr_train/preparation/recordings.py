@@ -1,10 +1,12 @@
 """Finds the recordings in a tree of folders, with whatever texts, speakers and word times they come with."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from vsr_runtime.errors import LabelError
@@ -65,11 +67,26 @@ def _folder_by_folder(files: list[Path]) -> tuple[dict[Path, LabelledClip], list
         {path.parent for path in files if is_video(path) or path.name.lower() in LABEL_FILES}
     ):
         labelled, problems, _ = pair_labels(folder, None)
-        for clip in labelled:
-            clips.setdefault(clip.path, clip)
+        for path, own in groupby(labelled, lambda clip: clip.path):
+            clips.setdefault(path, _whole(list(own)))
         # Texts without a clip are notes, or GRID's alignments.
         left_out += [one for one in problems if Path(one.file).suffix.lower() not in (".txt", ".align")]
     return clips, left_out
+
+
+def _whole(clips: list[LabelledClip]) -> LabelledClip:
+    """A recording with subtitles comes as a clip for each utterance."""
+    if not (cues := tuple(cue for clip in clips for cue in clip.cues)):
+        return clips[0]
+    words = tuple(word for clip in clips for word in clip.words)
+    return LabelledClip(
+        clips[0].path, " ".join(clip.text for clip in clips), words, clips[0].speaker, cues=cues
+    )
+
+
+def label_of(recording: LabelledClip) -> str:
+    """A recording is cut again when this changes."""
+    return json.dumps(recording.cues) if recording.cues else recording.text
 
 
 def _with_lrs_times(clip: LabelledClip) -> LabelledClip:

@@ -1,13 +1,20 @@
 """What became of each recording. Its record is written after its clips, so a record means that it is done."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from vsr_runtime.errors import OutputError
 from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.digest import sha256_of
 
 RECORDS = ".prepare"
+ERASED = f"{RECORDS}/erased"
+"""An empty file for each erased recording and speaker, named by a hash."""
+_DIGEST = "sha256:"
 
 
 class ClipRecord(BaseModel, frozen=True):
@@ -26,9 +33,19 @@ class ClipRecord(BaseModel, frozen=True):
 class Record(BaseModel, frozen=True):
     recording: str
     label: str
-    """The text that the recording came with."""
+    """What the recording came with. Once someone in it is erased, only the digest of that."""
+    speaker: str = ""
     clips: list[ClipRecord] = []
     left_out: list[str] = []
+
+
+def label_digest(label: str) -> str:
+    return label if label.startswith(_DIGEST) else _DIGEST + sha256_of(label.encode(errors="replace"))
+
+
+def speaker_key(speaker: str) -> str:
+    """A name however it is spaced or capitalised, and without the quote that guards it in a spreadsheet."""
+    return " ".join(speaker.split()).casefold().removeprefix("'")
 
 
 class Records:
@@ -39,17 +56,50 @@ class Records:
         path = self._path(key)
         return _read(path) if path.is_file() else None
 
+    def by_key(self) -> dict[str, Record]:
+        return {path.stem: _read(path) for path in (self.corpus / RECORDS).glob("*/*.json")}
+
     def all(self) -> list[Record]:
-        return sorted(map(_read, (self.corpus / RECORDS).glob("*/*.json")), key=lambda one: one.recording)
+        return sorted(self.by_key().values(), key=lambda one: one.recording)
 
     def keep(self, key: str, record: Record) -> None:
         earlier = self.find(key)
         write_file(self._path(key), record.model_dump_json().encode())
-        for name in (
-            {one.name for one in earlier.clips} - {one.name for one in record.clips} if earlier else ()
+        kept = {clip.name for clip in record.clips}
+        for path in (
+            self.corpus / clip.name for clip in (earlier.clips if earlier else ()) if clip.name not in kept
         ):
-            if (self.corpus / name).resolve().is_relative_to(self.corpus.resolve()):
-                (self.corpus / name).unlink(missing_ok=True)
+            if path.resolve().is_relative_to(self.corpus.resolve()):
+                path.unlink(missing_ok=True)
+
+    def forget(self, key: str) -> None:
+        self._path(key).unlink()
+
+    def mark_erased(self, key: str = "", speaker: str = "") -> None:
+        write_file(self._tombstone(key, speaker), b"")
+
+    def is_erased(self, key: str = "", speaker: str = "") -> bool:
+        return self._tombstone(key, speaker).exists()
+
+    @contextmanager
+    def locked(self, by_this_process: bool = True) -> Iterator[None]:
+        with ExitStack() as held:
+            try:
+                (self.corpus / RECORDS).mkdir(parents=True, exist_ok=True)
+                if by_this_process:
+                    held.enter_context(FileLock(self.corpus / RECORDS / "lock", timeout=0))
+            except Timeout as error:
+                raise OutputError(
+                    f"{self.corpus}: another run is preparing it. Wait until that ends."
+                ) from error
+            except OSError as error:
+                raise OutputError(
+                    f"{self.corpus}: cannot write ({error.strerror}). Choose another place."
+                ) from error
+            yield
+
+    def _tombstone(self, key: str, speaker: str) -> Path:
+        return self.corpus / ERASED / (key or sha256_of(speaker_key(speaker).encode(errors="replace")))
 
     def _path(self, key: str) -> Path:
         return self.corpus / RECORDS / key[:2] / f"{key}.json"

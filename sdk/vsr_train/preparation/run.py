@@ -1,16 +1,13 @@
 """Builds a corpus from a tree of recordings, or brings one up to date."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from vsr_runtime import extras
-from vsr_runtime.errors import BackboneError, LabelError, OutputError, VideoError
-from vsr_runtime.formats.atomic import check_folder_target, write_file
+from vsr_runtime.errors import BackboneError, LabelError, VideoError
+from vsr_runtime.formats.atomic import check_folder_target
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut
@@ -23,24 +20,23 @@ from vsr_train.preparation.clustering import THRESHOLD
 from vsr_train.preparation.cutting import Cut, listen, look, write
 from vsr_train.preparation.embeddings import Embeddings
 from vsr_train.preparation.face_network import WHERE_TO_GET, FaceNetwork
-from vsr_train.preparation.held_out import FEWEST_CLIPS, Division, divide, read_division, write_division
-from vsr_train.preparation.recordings import find_recordings, key_of
-from vsr_train.preparation.records import RECORDS, Records
-from vsr_train.preparation.speaker_sheets import update_sheets
+from vsr_train.preparation.held_out import read_division
+from vsr_train.preparation.publishing import LOOKALIKES, SHARED, PreparationReport, publish, write_left_out
+from vsr_train.preparation.recordings import find_recordings, key_of, label_of
+from vsr_train.preparation.records import ERASED, RECORDS, Record, Records, label_digest
 from vsr_train.preparation.speakers import (
     Appearance,
     Identities,
-    SharedSpeaker,
     identities,
     worth_embedding,
 )
-from vsr_train.preparation.summary import SUMMARY_FILE, Table, summary_page, summary_tables
-from vsr_train.preparation.tables import Entry, read_entries, write_entries, write_table
+from vsr_train.preparation.tables import Entry, read_entries, write_table
 from vsr_train.preparation.workers import Workers, started_workers
-from vsr_train.training.process_group import ProcessGroup, joined_process_group
+from vsr_train.training.process_group import joined_process_group
 
-LEFT_OUT_FILE, SHARED_FILE = "left_out.csv", "shared_speakers.csv"
-_NEEDS_WHISPER = "it has no text. To take one from its sound, add --transcribe, which downloads Whisper."
+_NEEDS_WHISPER = (
+    "it has no text. Put its subtitles or a .txt beside it, or add --transcribe, which downloads Whisper."
+)
 
 
 @dataclass(frozen=True)
@@ -54,14 +50,6 @@ class PreparationJob:
     held_out: int | None = None
     threshold: float = THRESHOLD
     workers: int | None = None
-
-
-@dataclass(frozen=True)
-class PreparationReport:
-    entries: list[Entry]
-    tables: list[Table]
-    shared: list[SharedSpeaker]
-    left_out: list[LeftOut]
 
 
 @explaining_out_of_memory(
@@ -83,12 +71,14 @@ def prepare_corpus(
     records = Records(out)
     with joined_process_group() as processes, started_workers(job.workers) as workers:
         on_progress = on_progress if processes.leads else quietly
-        cuts = _still_to_cut(recordings, job, records, left_out)
+        cuts, erased = _still_to_cut(recordings, job, records, left_out)
         # Faults in the user's corrections and options show now, and not after hours of work.
-        entries = read_entries(out, records.all())
+        entries = read_entries(out, earlier := records.all())
         read_division(out / SPLITS_FILE)
-        _check(job, cuts, entries, left_out)
-        with _alone_in(out, processes):
+        for note in _notes_on(cuts, erased, entries, records):
+            on_progress(Progress("cutting", 0, len(cuts), note))
+        _check(job, cuts, entries, earlier, left_out)
+        with records.locked(processes.leads):
             processes.wait_for_all()  # so that all have seen the same work to share
             _cut(cuts[processes.part], job, out, workers, on_progress)
             processes.wait_for_all()
@@ -118,17 +108,23 @@ def _appearances_in(corpus: Path, number: int, out: Path) -> list[Appearance]:
 
 def _still_to_cut(
     recordings: Sequence[LabelledClip], job: PreparationJob, records: Records, left_out: list[LeftOut]
-) -> list[Cut]:
-    """The largest first, so that cores and machines finish together."""
-    cuts, firsts = [], dict[str, Path]()
+) -> tuple[list[Cut], list[Path]]:
+    """The largest first, so that cores and machines finish together. Also those that must stay erased."""
+    cuts, erased, firsts = [], [], dict[str, Path]()
     for recording in sorted(recordings, key=lambda one: not one.words):  # of copies, one with a text wins
         path = recording.path
         try:
             key = key_of(path)
+            record = records.find(key)
+            done = record is not None and (
+                not recording.words or label_digest(label_of(recording)) == label_digest(record.label)
+            )
+            if not done and (records.is_erased(key) or records.is_erased(speaker=recording.speaker)):
+                erased.append(path)
+                continue
             if firsts.setdefault(key, path) != path:
                 raise VideoError(f"it is a copy of {firsts[key]}.")
-            record = records.find(key)
-            if record is not None and recording.text in ("", record.label):
+            if done:
                 continue
             if not recording.words and has_sound(path) and job.whisper is None:
                 raise VideoError(_NEEDS_WHISPER)
@@ -138,11 +134,30 @@ def _still_to_cut(
             left_out.append(LeftOut.because(path, error))
         except OSError as error:
             left_out.append(LeftOut(str(path), f"cannot open the file ({error.strerror}). Check the path."))
-    return sorted(cuts, key=lambda cut: -cut.recording.path.stat().st_size)
+    return sorted(cuts, key=lambda cut: -cut.recording.path.stat().st_size), erased
+
+
+def _notes_on(
+    cuts: Sequence[Cut], erased: Sequence[Path], entries: Sequence[Entry], records: Records
+) -> Iterator[str]:
+    if erased:
+        yield (
+            f"recordings passed over, as people or clips in them were erased: {len(erased)}, such as "
+            f"{erased[0]}. To take them in again, delete {records.corpus / ERASED}."
+        )
+    listed = {entry.name for entry in entries}
+    for cut in cuts:
+        record = records.find(cut.key)
+        if record is not None and any(clip.name not in listed for clip in record.clips):
+            yield f"{cut.recording.path} has a new label and is cut again, so its dropped clips come back."
 
 
 def _check(
-    job: PreparationJob, cuts: Sequence[Cut], entries: Sequence[Entry], left_out: Sequence[LeftOut]
+    job: PreparationJob,
+    cuts: Sequence[Cut],
+    entries: Sequence[Entry],
+    records: Sequence[Record],
+    left_out: Sequence[LeftOut],
 ) -> None:
     unheard = any(problem.reason == _NEEDS_WHISPER for problem in left_out)
     nameless = not all([one.speaker for one in entries] + [cut.recording.speaker for cut in cuts])
@@ -150,22 +165,8 @@ def _check(
         raise BackboneError(f"telling speakers apart needs dlib's face network. {WHERE_TO_GET}")
     if job.whisper and not all(cut.recording.words for cut in cuts):
         extras.require("transcribe", "Labelling from the sound")
-    if not cuts and not entries and left_out:
+    if not cuts and not any(record.clips for record in records) and left_out:
         raise _nothing_usable(job, left_out)
-
-
-@contextmanager
-def _alone_in(out: Path, processes: ProcessGroup) -> Iterator[None]:
-    with ExitStack() as held:
-        try:
-            (out / RECORDS).mkdir(parents=True, exist_ok=True)
-            if processes.leads:
-                held.enter_context(FileLock(out / RECORDS / "lock", timeout=0))
-        except Timeout as error:
-            raise OutputError(f"{out}: another run is preparing this corpus. Wait until it ends.") from error
-        except OSError as error:
-            raise OutputError(f"{out}: cannot write ({error.strerror}). Choose another place.") from error
-        yield
 
 
 def _cut(
@@ -197,47 +198,28 @@ def _publish(
     on_progress: OnProgress,
 ) -> PreparationReport:
     records = Records(out).all()
-    left_out = left_out + [LeftOut(one.recording, reason) for one in records for reason in one.left_out]
-    write_table(out / LEFT_OUT_FILE, ("recording", "reason"), ((one.file, one.reason) for one in left_out))
     # Read again, for what was corrected while this ran.
-    entries = [
-        replace(one, speaker=one.speaker or found.speakers.get(one.name, ""))
-        for one in read_entries(out, records)
-    ]
-    if not entries:
-        raise _nothing_usable(job, left_out)
-    earlier, shared = read_division(out / SPLITS_FILE), found.shared
-    labelled = [entry for entry in entries if entry.words]
-    division = divide(labelled, earlier, job.held_out, {one.speaker for one in shared})
-    # First, so that after a kill no clips stand without the splits that keep some out of training.
-    write_division(out / SPLITS_FILE, labelled, division)
-    write_entries(out, entries, records)
+    corrected = read_entries(out, records)
+    entries = [replace(one, speaker=one.speaker or found.speakers.get(one.name, "")) for one in corrected]
+    if not any(record.clips for record in records):
+        raise _nothing_usable(job, write_left_out(out, left_out, records))
     if found.speakers:
-        write_table(out / "lookalikes.csv", ("speaker", "looks_like", "distance"), found.lookalikes)
+        write_table(out / LOOKALIKES[0], LOOKALIKES[1], found.lookalikes)
     if job.against:
-        rows = ((one.speaker, str(one.corpus), one.known_there_as, round(one.distance, 3)) for one in shared)
-        write_table(out / SHARED_FILE, ("speaker", "corpus", "known_there_as", "distance"), rows)
-    for note in _notes_on(division, earlier, job.held_out):
-        on_progress(Progress("drawing contact sheets", 0, len(division.of_speaker), note))
-    tables = summary_tables(labelled, division, shared)
-    write_file(
-        out / SUMMARY_FILE, summary_page(tables, entries, update_sheets(out, entries, workers, on_progress))
-    )
-    return PreparationReport(entries, tables, shared, left_out)
+        rows = (
+            (one.speaker, str(one.corpus), one.known_there_as, round(one.distance, 3)) for one in found.shared
+        )
+        write_table(out / SHARED[0], SHARED[1], rows)
+    new = sorted({one.speaker for one in entries} - {one.speaker for one in corrected})
+    if new and (out / ERASED).is_dir():
+        note = (
+            f"new speakers: {', '.join(new)}. No erased face is kept to compare with, so check who they are."
+        )
+        on_progress(Progress("drawing contact sheets", 0, len(new), note))
+    return publish(out, entries, workers, left_out, found.shared, job.held_out, on_progress)
 
 
 def _nothing_usable(job: PreparationJob, left_out: Sequence[LeftOut]) -> LabelError:
     return LabelError(
         f"{job.videos}: no recording gives a clip." + "".join(f"\n  {one}" for one in left_out[:10])
     )
-
-
-def _notes_on(division: Division, earlier: Division, wanted: int | None) -> Iterator[str]:
-    for name in sorted(earlier.of_speaker.keys() - division.of_speaker.keys()):
-        yield f"dropped {name!r} from {SPLITS_FILE}: no clip with a text has this speaker."
-    held = sum(split == "test" for split in division.of_speaker.values())
-    if held < (1 if wanted is None else wanted):
-        yield (
-            f"speakers held out: {held}. Each needs {FEWEST_CLIPS} clips with a text, and must not be in an "
-            "--against corpus. --held-out sets how many."
-        )

@@ -11,13 +11,13 @@ import numpy as np
 from vsr_runtime.decoding.hypothesis import Completion
 from vsr_runtime.limits import FPS
 from vsr_runtime.streaming.endpointer import Endpointer, Endpointing
+from vsr_runtime.text.captions import LONGEST_SECONDS, PAUSE_SECONDS, Cue, utterances_of
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES
 from vsr_runtime.vision.video import Span
 from vsr_train.preparation.shots import FaceTrack
 
-LONGEST_SECONDS = 12.0
-_PAUSE, _MARGIN = 0.5, 0.5
+_MARGIN = 0.5
 _FEWEST_FRAMES = 10
 # Speakers' lips move in 0.45 of their words' frames or more, and lips at rest in about 0.2.
 _LEAST_MOVING_SHARE = 0.35
@@ -33,6 +33,8 @@ class Utterance:
     text: str = ""
     word_times: tuple[Span, ...] | None = None
     doubt: str = ""
+    timed_by_cue: bool = False
+    """Whether each word has the times of its whole subtitle, which say only where it may be cut."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +104,24 @@ def _moving(track: FaceTrack, span: Span) -> list[bool]:
 
 
 def _is_speaking(track: FaceTrack, said: Utterance) -> bool:
-    moving = [moves for span in said.word_times or [said.span] for moves in _moving(track, span)]
-    return sum(moving) >= max(
-        _LEAST_MOVING_SHARE * len(moving) if said.word_times else 0, FEWEST_MOVING_FRAMES
-    )
+    moving = [
+        moves for span in dict.fromkeys(said.word_times or [said.span]) for moves in _moving(track, span)
+    ]
+    spoken = len(moving) if said.word_times else 0.0
+    if said.timed_by_cue:
+        spoken = min(spoken, Cue(*said.span, said.text).speech_seconds * FPS)
+    return sum(moving) >= max(_LEAST_MOVING_SHARE * spoken, FEWEST_MOVING_FRAMES)
+
+
+def between_cues(cues: Sequence[Cue], seconds: float) -> Iterator[Utterance]:
+    """A recording of so many `seconds`, cut by its subtitles. The last of those may outlast it."""
+    for span, own in utterances_of(list(cues)):
+        ends = [min(cue.end, seconds) if cue.start + cue.speech_seconds < seconds else cue.end for cue in own]
+        times = [(cue.start, end) for cue, end in zip(own, ends, strict=True) for _ in spoken_words(cue.text)]
+        text = " ".join(cue.text for cue in own)
+        if len(times) != len(spoken_words(text)):  # "$5" and "million" are other words apart
+            times = [(own[0].start, ends[-1])] * len(spoken_words(text))
+        yield Utterance(span, text, tuple(times), timed_by_cue=not 1 < len(set(times)) == len(times))
 
 
 def between_pauses(text: str, word_times: tuple[Span, ...]) -> Iterator[Utterance]:
@@ -118,7 +134,7 @@ def between_pauses(text: str, word_times: tuple[Span, ...]) -> Iterator[Utteranc
         ]
         # Of equal gaps the last, so that speech with none is not cut after every word.
         widest = len(fitting) - 1 - int(fitting[::-1].round(2).argmax())
-        end = first + 1 + int(min([widest, *np.flatnonzero(fitting >= _PAUSE)]))
+        end = first + 1 + int(min([widest, *np.flatnonzero(fitting >= PAUSE_SECONDS)]))
         yield _words_between(whole, first, end, share=0.5)
         first = end
 

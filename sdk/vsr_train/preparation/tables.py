@@ -5,14 +5,20 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
+from vsr_runtime.decoding.alignment import frames_needed
 from vsr_runtime.errors import LabelError
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.text.labels import FILE_COLUMN
+from vsr_runtime.limits import FPS
+from vsr_runtime.text.labels import FILE_COLUMN, labelled
+from vsr_runtime.text.markup import escape_markup, label_text
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.table import Row, read_table
-from vsr_train.data.corpus import WORD_TIMES_FILE
+from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_train.data.corpus import WORD_TIMES_FILE, characters_for
 from vsr_train.preparation.cutting import NO_TEXT
 from vsr_train.preparation.records import ClipRecord, Record
 
@@ -47,7 +53,31 @@ class Entry:
     def source(self) -> str:
         if self.words == spoken_words(self.clip.text):
             return self.clip.source
-        return CORRECTED if self.words else f"{NO_TEXT}: it was removed"
+        if self.words:
+            return CORRECTED
+        problem = _untrainable(self.clip.text, self.seconds)
+        return f"{NO_TEXT}: {problem} ({self.clip.text!r})" if problem else f"{NO_TEXT}: it was removed"
+
+
+def _untrainable(text: str, seconds: float) -> str:
+    """Why `train` would leave out a clip with this text, if it would."""
+    try:
+        tokens = (
+            [token for word in labelled(Path(), text).words for token in _tokens_of(word)] if text else []
+        )
+    except LabelError as error:
+        return str(error)
+    return f"its label is too long to be said in {seconds:.1f} s." * (frames_needed(tokens) > seconds * FPS)
+
+
+@lru_cache(maxsize=1 << 16)
+def _tokens_of(word: str) -> list[int]:
+    return Tokenizer(characters_for([word])).encode_word(word)
+
+
+def _text_cell(text: str) -> str:
+    """The label reader takes it back as the same words. A quote before "-5" would lose the minus."""
+    return " ".join(spoken_words(text)) if _FORMULA.match(text) else escape_markup(text)
 
 
 def as_text(cell: str) -> str:
@@ -76,25 +106,39 @@ def read_entries(corpus: Path, records: Sequence[Record]) -> list[Entry]:
     entries, spellings = [], dict[str, str]()
     for record in records:
         for clip in record.clips:
-            if row := rows.get(id_of(clip.name)):
-                text, speaker = row.cells["text"], row.cells["speaker"]
-            elif id_of(clip.name) in listed:
+            row = rows.get(id_of(clip.name))
+            if row is None and id_of(clip.name) in listed:
                 continue
-            else:
-                text, speaker = clip.text, clip.speaker
-            text, speaker = (as_text(" ".join(cell.split())) for cell in (text, speaker))
+            text = _corrected_text(corpus, row, clip) if row else clip.text
+            text = "" if _untrainable(text, clip.end - clip.start) else " ".join(text.split())
+            speaker = as_text(" ".join((row.cells["speaker"] if row else clip.speaker).split()))
             entries.append(
                 Entry(clip, record.recording, text, spellings.setdefault(speaker.casefold(), speaker))
             )
     return entries
 
 
+def _corrected_text(corpus: Path, row: Row, clip: ClipRecord) -> str:
+    """A correction that cannot be used is refused, as emptying its cell would lose it."""
+    cell = row.cells["text"]
+    text = label_text(cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell)
+    if text != clip.text and spoken_words(text) and (problem := _untrainable(text, clip.end - clip.start)):
+        raise LabelError(f"{corpus / METADATA_FILE}, line {row.line}: {problem}")
+    return text
+
+
+def last_speakers(corpus: Path) -> dict[str, str]:
+    """By the id of each clip that has ever had a row."""
+    origins = corpus / _ORIGINS_FILE
+    rows = read_table(origins, {"file_name": (), "speaker": ()}, ["speaker"]) if origins.exists() else []
+    return {id_of(row.cells["file_name"]): row.cells.get("speaker", "") for row in rows}
+
+
 def _corrections(corpus: Path, known: set[str]) -> tuple[dict[str, Row], set[str]]:
-    table, origins = corpus / METADATA_FILE, corpus / _ORIGINS_FILE
+    table = corpus / METADATA_FILE
     if not table.exists():
         return {}, set()
-    earlier = read_table(origins, {"file_name": ()}) if origins.exists() else []
-    listed, rows = {id_of(row.cells["file_name"]) for row in earlier}, dict[str, Row]()
+    listed, rows = set(last_speakers(corpus)), dict[str, Row]()
     for row in read_table(table, _COLUMNS):
         name = row.cells["file_name"]
         if id_of(name) not in known and id_of(name) not in listed:
@@ -109,18 +153,22 @@ def _corrections(corpus: Path, known: set[str]) -> tuple[dict[str, Row], set[str
 
 def write_entries(corpus: Path, entries: Sequence[Entry], records: Sequence[Record]) -> None:
     write_table(corpus / WORD_TIMES_FILE, ("file_name", "word", "start", "end"), _timed_words(entries))
-    rows = ((one.name, one.text, one.speaker, one.source) for one in entries)
+    rows = ((one.name, _text_cell(one.text), one.speaker, one.source) for one in entries)
     write_table(corpus / METADATA_FILE, ("file_name", "text", "speaker", "source"), rows)
-    # Last, or after a kill the new clips would pass for deleted ones.
+    speakers = last_speakers(corpus) | {id_of(entry.name): entry.speaker for entry in entries}
     origins = (
-        (clip.name, one.recording, clip.start, round(clip.end, 2)) for one in records for clip in one.clips
+        (clip.name, one.recording, clip.start, round(clip.end, 2), speakers.get(id_of(clip.name), ""))
+        for one in records
+        for clip in one.clips
     )
-    write_table(corpus / _ORIGINS_FILE, ("file_name", "recording", "start", "end"), origins)
+    # Last, or after a kill the new clips would pass for deleted ones.
+    write_table(corpus / _ORIGINS_FILE, ("file_name", "recording", "start", "end", "speaker"), origins)
 
 
 def _timed_words(entries: Sequence[Entry]) -> Iterator[tuple[str, str, float, float]]:
-    """The times outlast a correction that changes words one for one."""
+    """The times outlast a correction that changes words one for one. `train` refuses any out of order."""
     for entry in entries:
         words, times = entry.words, entry.clip.word_times or ()
-        if len(words) == len(times):
+        in_order = all(a[0] <= b[0] and a[1] < b[1] for a, b in pairwise(times))
+        if len(words) == len(times) and in_order and all(0 <= a < min(b, entry.seconds) for a, b in times):
             yield from ((entry.name, word, *span) for word, span in zip(words, times, strict=True))

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from vsr_runtime.errors import TrainingError
 from vsr_runtime.text.labels import LabelledClip
-from vsr_runtime.text.tokenizer import CHARACTERS, END, Tokenizer
+from vsr_runtime.text.tokenizer import END, Tokenizer
 from vsr_train.backbones.backbone import Backbone, Model
 from vsr_train.backbones.hub import is_repository
 from vsr_train.backbones.language_models import open_language_model
+from vsr_train.data.corpus import characters_for
 from vsr_train.networks.lip_reader import LipReader
 from vsr_train.training.settings import TrainingSettings
 
@@ -55,7 +56,7 @@ def with_language_model(encoder: Backbone, name: str) -> Model:
 
 
 def _tokenizer(settings: TrainingSettings, clips: Sequence[LabelledClip]) -> Tokenizer:
+    words = {word for clip in clips for word in clip.words}
     if settings.units == "characters":
-        return Tokenizer([*CHARACTERS, END] if settings.network.decoder else CHARACTERS)
-    words = (word for clip in clips for word in clip.words)
+        return Tokenizer([*characters_for(words), END] if settings.network.decoder else characters_for(words))
     return Tokenizer.of_words(words, blank=settings.network.output == "ctc")
