@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import islice, product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -33,7 +34,8 @@ from vsr_train.data.splicing import Splicer, join, with_silence
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import TuningSettings
 from vsr_train.recipes.grid import places
-from vsr_train.recipes.presets import preset_of
+from vsr_train.recipes.presets import RECIPES, preset_of
+from vsr_train.training import run
 from vsr_train.training.objective import objective_for
 from vsr_train.training.optimiser import Optimiser
 from vsr_train.training.process_group import ProcessGroup
@@ -279,6 +281,40 @@ def test_a_fine_tune_drops_a_grammar_that_its_labels_do_not_follow_and_says_so(t
             == kept
             == ("dropped the grammar" not in result.stderr)
         )
+
+
+@pytest.mark.parametrize(
+    ("texts", "recipe"),
+    [
+        ([text for _, text in rows_of(ENROLL)], "grid"),
+        ([text for _, text in rows_of(ENROLL)] + ["bin blue f two now"], "grid"),
+        (["how are you", "you are late", "are you well"], "general"),
+        (["hello there", "see you next week", "call me"], "general"),
+        (["yes", "no"], "general"),
+    ],
+)
+def test_only_a_corpus_of_one_sentence_pattern_gets_grids_recipe_unasked(texts, recipe):
+    preset, sentences = preset_of(SMALL["tiny"]), [tuple(text.split()) for text in texts]
+    assert preset.suited_to(sentences).recipe.name == recipe
+    assert replace(preset, recipe=RECIPES["grid"]).suited_to(sentences).recipe.name == "grid"
+
+
+def test_everyday_subtitles_train_on_their_own_spans_with_the_general_recipe(tmp_path, monkeypatch):
+    (clips := tmp_path / "clips").mkdir()
+    shutil.copy(ENROLL / ROWS[0][0], clips / "talk.mp4")
+    cues = [
+        "00:00.400 --> 00:01.000\nHi.",
+        "00:01.000 --> 00:01.500\n\u0414\u0430.",
+        "00:01.500 --> 00:02.000\nA caf\u00e9.",
+    ]
+    (clips / "talk.vtt").write_text("\n\n".join(["WEBVTT", *cues]), "utf-8")
+    monkeypatch.setattr(run, "Trainer", trainer := Mock(wraps=Trainer))
+    notes = []
+    train_backbone(job_for(clips, steps=1), tmp_path / "net", on_progress=lambda p: notes.append(p.note))
+    _, trained, _, settings, _ = trainer.call_args.args
+    assert settings.recipe.name == "general" and notes[0].startswith("recipe: general, as the labels do not")
+    assert len(trained) == 2 and all(12 <= clip.frames <= 26 for clip in trained)
+    assert not any("left out" in note for note in notes if note)
 
 
 def test_cropped_video_trains_and_enrols_with_the_option_and_is_named_without_it(tmp_path, enroll_takes):

@@ -1,6 +1,6 @@
 """What is true only of GRID: one sentence pattern, few words, and speakers who each say only some of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -18,6 +18,7 @@ from vsr_train.training.settings import TrainingRecipe, TrainingSettings
 
 _PARTS_OF_WORD = 3
 _FRAME_WEIGHT = 0.3
+_LEAST_IN_PATTERN = 0.95
 Shares = dict[str, tuple[float, float]]
 """Per word: how often it is in one speaker's spliced sentences, and how often in anyone's."""
 
@@ -25,6 +26,14 @@ Shares = dict[str, tuple[float, float]]
 def places(words: Sequence[str]) -> list[Hashable]:
     """A word's class is its place in the sentence."""
     return [(len(words), position) for position in range(len(words))]
+
+
+def follows_one_pattern(sentences: Sequence[tuple[str, ...]]) -> bool:
+    """Whether, but for typos, all have one length of several words, and each word has one place."""
+    length = max(Counter(map(len, sentences)).items(), key=lambda pair: pair[1], default=(0, 0))[0]
+    counts = Counter(pair for words in sentences if len(words) == length for pair in enumerate(words))
+    at_usual_place = {word: count for (_, word), count in reversed(counts.most_common())}
+    return length > 1 and sum(at_usual_place.values()) >= _LEAST_IN_PATTERN * sum(map(len, sentences))
 
 
 class PatternObjective(ReadingObjective):
@@ -104,4 +113,4 @@ def word_shares(takes: Sequence[TrainingClip]) -> dict[str, Shares]:
     return {speaker: {word: (own[speaker][word], overall[word]) for word in overall} for speaker in own}
 
 
-GRID = TrainingRecipe("grid", places, PatternObjective)
+GRID = TrainingRecipe("grid", places, PatternObjective, follows_one_pattern)

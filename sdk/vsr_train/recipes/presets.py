@@ -79,7 +79,8 @@ PRESETS = {
     "conformer": replace(_as_in_the_paper(AUTO_AVSR, batch=8, rate=1e-4, warm_up=1000), units="characters"),
     "conformer-small": TrainingSettings(3000, network=_SMALL_AUTO_AVSR, recipe=GRID),
 }
-RECIPES = {recipe.name: recipe for recipe in (GENERAL, GRID)}
+RECIPES = {recipe.name: replace(recipe, suits=None) for recipe in (GENERAL, GRID)}
+"""As the user names them, whatever the corpus."""
 
 
 def preset_of(network: NetworkConfig, projector: bool = False) -> TrainingSettings:

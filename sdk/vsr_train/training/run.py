@@ -28,7 +28,7 @@ from vsr_train.training.model_card import model_card
 from vsr_train.training.objective import objective_for
 from vsr_train.training.process_group import ProcessGroup, joined_process_group
 from vsr_train.training.projector import ProjectorObjective
-from vsr_train.training.settings import TrainingSettings
+from vsr_train.training.settings import TrainingRecipe, TrainingSettings
 from vsr_train.training.starting_model import starting_model, with_language_model
 from vsr_train.training.trainer import Trainer, restore_checkpoint, save_checkpoint
 from vsr_train.training.validation import base_reading, score_takes
@@ -75,7 +75,9 @@ def train_backbone(
     name = out.resolve().name
     work = out.resolve().with_name(f"{name}.training")
     splits, unpaired = job.corpus.read()
-    settings = job.settings
+    settings = job.settings.suited_to([clip.words for clip in splits["train"]])
+    recipe_note = _recipe_note(job.settings.recipe, settings.recipe)
+    job = replace(job, settings=settings)
     if not any(clip.word_times for clip in splits["train"]):  # the auxiliary heads learn from word times
         kept = job.init is not None and job.init.config.network.auxiliary_heads
         settings = replace(settings, network=replace(settings.network, auxiliary_heads=kept))
@@ -85,11 +87,11 @@ def train_backbone(
     else:
         model = starting_model(settings, splits["train"], job.init, job.subwords)
     tokenizer = model.tokenizer
-    rules, note = _grammar(job, splits["train"])
+    rules, grammar_note = _grammar(job, splits["train"])
     decoder = model.decoder(None if rules is None else Grammar(rules))
     with joined_process_group() as processes:
         on_progress = on_progress if processes.leads else quietly
-        if note:
+        for note in filter(None, [recipe_note, grammar_note]):
             on_progress(Progress(stage="cropping", done=0, total=len(splits["train"]), note=note))
         options = replace(FOR_TRAINING, cropped=job.cropped)
         clips = splits["train"] + _spread(splits["validation"])
@@ -114,7 +116,7 @@ def train_backbone(
     if score is None:
         return None
     card = model_card(name, model, training, job.settings, score, job.init)
-    save_backbone(out, model, rules, card, force, words=_closed_vocabulary(training, job.init))
+    save_backbone(out, model, rules, card, force, words=_closed_vocabulary(training, tokenizer, job.init))
     _clear(work, checkpoint)
     return TrainingReport(len(training), score, left_out)
 
@@ -148,6 +150,13 @@ def _fit(
     return score
 
 
+def _recipe_note(own: TrainingRecipe, chosen: TrainingRecipe) -> str:
+    if own.suits is None:
+        return f"recipe: {chosen.name}."
+    follow = "follow" if chosen == own else "do not follow"
+    return f"recipe: {chosen.name}, as the labels {follow} one sentence pattern. --recipe overrides this."
+
+
 def _grammar(job: TrainingJob, clips: Sequence[LabelledClip]) -> tuple[str | None, str | None]:
     """The new backbone's rules, and what to tell the user of them."""
     if job.grammar is not None or job.init is None or job.init.grammar is None:
@@ -163,10 +172,12 @@ def _grammar(job: TrainingJob, clips: Sequence[LabelledClip]) -> tuple[str | Non
     )
 
 
-def _closed_vocabulary(takes: Sequence[TrainingClip], init: Backbone | None) -> tuple[str, ...] | None:
+def _closed_vocabulary(
+    takes: Sequence[TrainingClip], tokenizer: Tokenizer, init: Backbone | None
+) -> tuple[str, ...] | None:
     """None once the network has met enough words to spell others."""
     earlier = init.config.words if init else ()
-    words = {*(earlier or ()), *(word for take in takes for word in take.words)}
+    words = {*(earlier or ()), *(tokenizer.folded(word) for take in takes for word in take.words)}
     return None if earlier is None or len(words) >= _OPEN_VOCABULARY else tuple(sorted(words))
 
 
@@ -178,7 +189,7 @@ def _split(
     takes: list[TrainingClip], named: list[LabelledClip], corpus: Corpus
 ) -> tuple[list[TrainingClip], list[TrainingClip]]:
     """Where the corpus names no validation clips, they come from speakers who have plenty."""
-    names = {str(clip.path) for clip in named}
+    names = {clip.name for clip in named}
     rest = [take for take in takes if take.name not in names]
     if len(rest) < 2:
         raise TrainingError(f"{corpus.folder}: training needs two usable clips or more, and has {len(rest)}.")

@@ -1,7 +1,7 @@
 """How a backbone is trained."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from vsr_train.data.batches import AugmentationConfig
@@ -18,6 +18,8 @@ class TrainingRecipe:
     """Without them, sentences are not spliced."""
     objective: Callable[..., Any] | None = field(default=None, repr=False)
     """A subclass of `ReadingObjective`, in place of it."""
+    suits: Callable[[Sequence[tuple[str, ...]]], bool] | None = field(default=None, repr=False)
+    """Whether these sentences are as it assumes. If not, the general recipe is used. None never asks."""
 
 
 GENERAL = TrainingRecipe("general")
@@ -39,3 +41,10 @@ class TrainingSettings:
     """The share of clips that are read with their speaker's prompt, which teaches the network to use one."""
     averaged: float = 0.0
     """The result is the mean of the weights over this last share of the steps."""
+
+    def suited_to(self, sentences: Sequence[tuple[str, ...]]) -> "TrainingSettings":
+        return (
+            self
+            if self.recipe.suits is None or self.recipe.suits(sentences)
+            else replace(self, recipe=GENERAL)
+        )

@@ -30,7 +30,7 @@ _ITS_OWN = "the network's own"
 @click.option(
     "--recipe",
     type=click.Choice(["grid", "general"]),
-    show_default=_ITS_OWN,
+    show_default="chosen by the corpus",
     help="grid is for a corpus of one sentence pattern.",
 )
 @click.option("--init", metavar="BACKBONE", help="Start from this backbone's network and weights.")
