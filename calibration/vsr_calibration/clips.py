@@ -19,6 +19,7 @@ from vsr_runtime.text.labels import LabelledClip, pair_labels
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.movement import is_still
 
@@ -42,7 +43,7 @@ def read_clips(folder: Path, spec: CropSpec, on_progress: OnProgress) -> list[Ca
     )
 
     def crop(video: LabelledClip) -> CalibrationClip:
-        if is_still(lips := extract_lips(video.path, spec)):
+        if is_still(lips := extract_lips(video.path, spec, FrameOptions(span=video.span))):
             raise VideoError("the mouth does not move.")
         return CalibrationClip(lips, video.words or None)
 

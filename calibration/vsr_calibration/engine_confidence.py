@@ -24,6 +24,7 @@ from vsr_runtime.text.splits import SPLITS_FILE, held_out
 from vsr_runtime.user import User
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import LipClip
 
 FEWEST_CLIPS, MOST_CLIPS = 20, 300
@@ -62,8 +63,11 @@ def calibrate_engine(
     def cropped(labels: Sequence[LabelledClip]) -> list[tuple[LabelledClip, LipClip]]:
         count = min(len(labels), MOST_CLIPS)
         spread = [labels[index * len(labels) // count] for index in range(count)]
+        spec = user.engine.manifest.crop
         return list(
-            crop_many(spread, lambda label: extract_lips(label.path, user.engine.manifest.crop), on_progress)
+            crop_many(
+                spread, lambda one: extract_lips(one.path, spec, FrameOptions(span=one.span)), on_progress
+            )
         )
 
     clips = [

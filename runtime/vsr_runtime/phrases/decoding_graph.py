@@ -39,7 +39,8 @@ class Vocabulary:
         return self.decoder_config.text_tokenizer if self.decoder_config else self.tokenizer
 
     def reads(self, word: str) -> bool:
-        if self.words is not None and word not in self.words:
+        spellings = (word, self.tokenizer.folded(word))
+        if self.words is not None and not any(one in self.words for one in spellings):
             return False
         try:
             self.text_tokenizer.encode_word(word)

@@ -69,7 +69,7 @@ class Tokenizer(BaseTokenizer):
         return len(self.tokens)
 
     def encode_word(self, word: str) -> list[int]:
-        word = self._folded(word)
+        word = self.folded(word)
         if WORD_START + word in self._ids:
             return [self._ids[WORD_START + word]]
         if "a" not in self._ids:
@@ -82,7 +82,7 @@ class Tokenizer(BaseTokenizer):
             )
         return [self._ids[piece] for piece in pieces]
 
-    def _folded(self, word: str) -> str:
+    def folded(self, word: str) -> str:
         """Without the accents that the tokens lack.
 
         Other scripts stay: a transliteration is not their sound.
@@ -116,7 +116,7 @@ class Subwords(Tokenizer):
         self.model = model
 
     def encode_word(self, word: str) -> list[int]:
-        word = self._folded(word)
+        word = self.folded(word)
         pieces = self._pieces(word)
         if unknown := [piece.lower() for piece in pieces if piece not in self._ids]:
             raise LabelError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from vsr_runtime.errors import LabelError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.text.labels import LABEL_FILES
+from vsr_runtime.text.markup import escape_markup
 from vsr_runtime.text.text_file import read_text
 
 _HEADER = "file_name,text"
@@ -37,6 +38,7 @@ class LabelTable:
         """By file name. None takes a label away."""
         if not labels:
             return
+        labels = {name: text and escape_markup(text) for name, text in labels.items()}
         if not self._is_ours:
             for name, text in labels.items():
                 sidecar = (self._folder / name).with_suffix(".txt")

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -71,7 +71,7 @@ def cached_footage(
     clip: LabelledClip, spec: CropSpec, cache: Path, options: FrameOptions = FOR_TRAINING
 ) -> Footage:
     """Entries are named by the video's path, size and time of change, so an edited video is cropped again."""
-    video = clip.path
+    video, options = clip.path, replace(options, span=clip.span)
     if not video.is_file():
         return read_footage(video, spec, options)
     status = video.stat()

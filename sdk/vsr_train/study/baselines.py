@@ -26,6 +26,7 @@ from vsr_train.study.speaker_code import SpeakerCode, SpeakerCodeObjective
 from vsr_train.study.speakers import Speaker
 from vsr_train.training.objective import Objective, objective_for
 from vsr_train.training.process_group import ProcessGroup
+from vsr_train.training.settings import TrainingSettings
 from vsr_train.training.trainer import Trainer, restore_checkpoint, save_checkpoint
 
 NONE, SPEAKER_CODE, ADVERSARIAL = "none", "speaker-code", "adversarial"
@@ -77,7 +78,7 @@ class Baselines:
                 f"{name} retrains the network, which a language-model decoder does not allow."
             )
         settings, tokenizer = (
-            replace(preset_of(self.backbone.config.network), prompted=0),
+            replace(self._settings, prompted=0),
             self.backbone.tokenizer,
         )
         speakers = sorted({take.speaker for take in self._takes})
@@ -98,6 +99,10 @@ class Baselines:
         )
 
     @cached_property
+    def _settings(self) -> TrainingSettings:
+        return preset_of(self.backbone.config.network).suited_to([take.words for take in self._takes])
+
+    @cached_property
     def _takes(self) -> list[TrainingClip]:
         assert self.corpus is not None
         network, (splits, unpaired) = self.backbone.config.network, self.corpus.read()
@@ -115,8 +120,7 @@ class Baselines:
         return takes
 
     def _train(self, objective: Objective, name: str, rate: float) -> str:
-        network = self.backbone.config.network
-        settings = replace(preset_of(network), steps=self.steps, learning_rate=rate)
+        settings = replace(self._settings, steps=self.steps, learning_rate=rate)
         clips = [(Path(take.name).name, take.words, take.speaker, take.spans is None) for take in self._takes]
         run = hashlib.sha256(repr((self.backbone.config.backbone, settings, clips)).encode()).hexdigest()
         checkpoint = self.folder / f"{name}-{run[:12]}.safetensors"
