@@ -1,6 +1,7 @@
 """How far an engine of lower precision strays from float32."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from vsr_runtime.inference.graphs import Graphs, Inputs
 from vsr_runtime.inference.kv_cache import KvCache
 
 _TEXT_TOKENS = 12
+_CLIPS_PER_PROMPT = 4
 
 
 @dataclass(frozen=True)
@@ -30,28 +32,42 @@ class Reference:
     """What float32 makes of the samples. A decoder follows its own likeliest text."""
 
     def __init__(self, graphs: Graphs, samples: Sequence[Sample]) -> None:
-        self._samples = samples
-        self._texts: list[list[int]] = [[] for _ in samples]
-        self._outputs = self._run(graphs, writing=True)
+        """Every sample runs once, for the ranges. A spread of each prompt's is kept to compare with."""
+        self._cases: list[tuple[Sample, list[int], list[Floats]]] = []
+        for prompt in {id(sample.prompt): sample.prompt for sample in samples}.values():
+            own = [sample for sample in samples if sample.prompt is prompt]
+            for index, sample in enumerate(own):
+                text: list[int] = []
+                outputs = _outputs(graphs, sample, text)
+                if index % math.ceil(len(own) / _CLIPS_PER_PROMPT) == 0:
+                    self._cases.append((sample, text, outputs))
 
     def drift(self, graphs: Graphs) -> Drift:
-        pairs = list(zip(self._outputs, self._run(graphs, writing=False), strict=True))
+        expected = _by_graph(outputs for _, _, outputs in self._cases)
+        found = _by_graph(_outputs(graphs, sample, text) for sample, text, _ in self._cases)
+        pairs = list(zip(expected, found, strict=True))
         divergences = [(np.exp(ours) * (ours - theirs)).sum(axis=1).mean() for ours, theirs in pairs]
         changes = [(ours.argmax(axis=1) != theirs.argmax(axis=1)).mean() for ours, theirs in pairs]
         return Drift(float(np.nan_to_num(np.max(divergences), nan=np.inf)), float(max(changes)))
 
-    def _run(self, graphs: Graphs, writing: bool) -> list[Floats]:
-        frames, decoder_steps, lm_steps = [], list[Floats](), list[Floats]()
-        for sample, text in zip(self._samples, self._texts, strict=True):
-            encoding = graphs.encode(sample.crops, sample.prompt)
-            frames.append(encoding.log_probs)
-            for model, steps in zip(encoding.text_models, (decoder_steps, lm_steps), strict=False):
-                cache = KvCache(model)
-                for index in range(_TEXT_TOKENS):
-                    steps.append(cache.log_probs)
-                    if writing and index == len(text):
-                        text.append(int(cache.log_probs.argmax()))
-                    if text[index] == model.spec.end:
-                        break
-                    cache.extend([0], [text[index]])
-        return [np.concatenate(rows) for rows in (frames, decoder_steps, lm_steps) if rows]
+
+def _outputs(graphs: Graphs, sample: Sample, text: list[int]) -> list[Floats]:
+    """Each graph's log-probabilities, with teacher forcing on `text`. Greedy search fills an empty one."""
+    encoding = graphs.encode(sample.crops, sample.prompt)
+    outputs = [encoding.log_probs]
+    for model in encoding.text_models:
+        cache, steps = KvCache(model), []
+        for index in range(_TEXT_TOKENS):
+            if index:
+                cache.extend([0], [text[index - 1]])
+            steps.append(cache.log_probs)
+            if index == len(text):
+                text.append(int(cache.log_probs.argmax()))
+            if text[index] == model.spec.end:
+                break
+        outputs.append(np.concatenate(steps))
+    return outputs
+
+
+def _by_graph(outputs: Iterable[list[Floats]]) -> list[Floats]:
+    return [np.concatenate(rows) for rows in zip(*outputs, strict=True)]

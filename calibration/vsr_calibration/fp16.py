@@ -41,6 +41,7 @@ def to_fp16(graph: ir.Graph, ranges: Ranges, kept: set[str | None]) -> None:
             return constant(graph, f"{value.name}.fp16", weights.astype(np.float16))
         if (value, kind) not in casts:
             casts[value, kind] = apply(graph, "Cast", [value], to=int(kind))
+            casts[value, kind].dtype, casts[value, kind].shape = kind, value.shape
         return casts[value, kind]
 
     for node in list(graph):

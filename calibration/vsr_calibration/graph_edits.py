@@ -42,6 +42,10 @@ def apply(
     return node.outputs[0]
 
 
+def reshaped(graph: ir.Graph, value: ir.Value, *shape: int) -> ir.Value:
+    return apply(graph, "Reshape", [value, constant(graph, f"shape{list(shape)}", np.array(shape, np.int64))])
+
+
 def operands(node: ir.Node) -> list[ir.Value]:
     return [value for value in node.inputs if value is not None]
 
@@ -50,10 +54,16 @@ def weights_of(value: ir.Value) -> np.ndarray | None:
     return None if value.const_value is None else value.const_value.numpy()
 
 
-def fed_by(graph: ir.Graph, sources: Iterable[ir.Value]) -> set[ir.Value]:
-    """The values whose numbers, and not only their shapes, come from these."""
+def frame_shape(maps: ir.Value) -> list[int]:
+    """The (C, H, W) of (frames, C, H, W)."""
+    assert maps.shape is not None
+    return [size for size in maps.shape[1:] if isinstance(size, int)]
+
+
+def fed_by(graph: ir.Graph, sources: Iterable[ir.Value], through_shapes: bool = False) -> set[ir.Value]:
+    """The values that are computed from these. By default, reading only their shapes does not count."""
     found = set(sources)
     for node in graph:
-        if node.op_type != "Shape" and found.intersection(operands(node)):
+        if (through_shapes or node.op_type != "Shape") and found.intersection(operands(node)):
             found.update(node.outputs)
     return found

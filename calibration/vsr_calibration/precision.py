@@ -9,8 +9,9 @@ import onnx_ir as ir
 from vsr_calibration.drift import Drift, Reference, Sample
 from vsr_calibration.fp16 import store_tables_in_fp16, to_fp16
 from vsr_calibration.graph_edits import operands, save_model
-from vsr_calibration.int8 import coarseness, to_int8_for_cpu, to_int8_for_tensorrt
+from vsr_calibration.int8 import to_int8_for_cpu, to_int8_for_tensorrt
 from vsr_calibration.layers import Layers
+from vsr_calibration.quantisation import coarseness
 from vsr_calibration.ranges import Ranges, Watcher
 from vsr_runtime.errors import ExportError
 from vsr_runtime.formats.manifest import WEIGHTS_SUFFIX, Manifest, Precision, cpu_form
@@ -70,13 +71,11 @@ def convert(
             kept = [set(names[: round(share * len(names))]) for names in ranked]
             for name, path, seen, in_float in zip(manifest.graphs, paths, ranges, kept, strict=True):
                 model = ir.load(source / name)
-                form.convert(model.graph, dict(seen), in_float)
+                form.convert(model.graph, seen, in_float)
                 store_tables_in_fp16(model.graph)
                 path.with_name(path.name + WEIGHTS_SUFFIX).unlink(missing_ok=True)
                 save_model(model, path)
-            drift = reference.drift(
-                Graphs("cpu", list(map(CpuSession, paths)), manifest.decoder, manifest.frame_outputs)
-            )
+            drift = reference.drift(_started(paths, manifest, form))
             if drift.divergence <= MAX_DIVERGENCE:
                 conversions.append(Conversion(form.name, drift, sum(map(len, ranked)), sum(map(len, kept))))
                 break
@@ -86,6 +85,11 @@ def convert(
                 f"in float (the limit is {MAX_DIVERGENCE}). Nothing was written. Use a higher precision."
             )
     return conversions
+
+
+def _started(paths: list[Path], manifest: Manifest, form: _Form) -> Graphs:
+    sessions = [CpuSession(path, simulate_int8=form.convert is to_int8_for_tensorrt) for path in paths]
+    return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
 
 
 def _watch(source: Path, manifest: Manifest, samples: Sequence[Sample]) -> tuple[Reference, list[Ranges]]:

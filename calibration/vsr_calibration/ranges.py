@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from vsr_calibration.graph_edits import apply, constant, operands, save_model
 from vsr_calibration.layers import Layers
+from vsr_calibration.winograd import to_winograd
 from vsr_runtime.arrays import Floats
 from vsr_runtime.inference.backends.cpu import CpuSession
 
@@ -19,7 +20,7 @@ class Range:
     high: Floats
     """One number, or one for each output channel of a kernel that a prompt changes."""
     typical: float
-    """The mean magnitude."""
+    """The mean magnitude. It is measured only for the input of a heavy layer."""
 
     @property
     def peak(self) -> Floats:
@@ -41,15 +42,18 @@ class Watcher:
         values = [v for node in nodes for v in (*operands(node), *node.outputs) if v.const_value is None]
         watched = [value for value in dict.fromkeys(values) if value.dtype == ir.DataType.FLOAT]
         kernels = {operands(node)[1] for node in layers.convolutions}
+        heavy_inputs = {operands(node)[0] for node in layers.heavy}
         within_channel = constant(model.graph, "within_channel", np.array([1, 2, 3]))
         for value in watched:
             reduced = [value, within_channel] if value in kernels else [value]
             bounds = [apply(model.graph, op, reduced, keepdims=0) for op in ("ReduceMin", "ReduceMax")]
-            size = apply(model.graph, "ReduceMean", [apply(model.graph, "Abs", [value])], keepdims=0)
+            measured = value if value in heavy_inputs else bounds[1]
+            size = apply(model.graph, "ReduceMean", [apply(model.graph, "Abs", [measured])], keepdims=0)
             for result in (*bounds, size):
                 result.dtype = ir.DataType.FLOAT
                 model.graph.outputs.append(result)
         self._names = [value.name for value in watched]
+        to_winograd(model.graph)
         save_model(model, watched_copy)
         self._session, self._runs = CpuSession(watched_copy), 0
         self.input_shapes = self._session.input_shapes

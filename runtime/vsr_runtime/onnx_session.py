@@ -35,12 +35,18 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
     os.register_at_fork(after_in_child=_keep_inherited_sessions)
 
 
-def open_session(model: Path | bytes, provider: Any = "CPUExecutionProvider", threads: int = 0) -> Any:
-    """`threads=0` uses every core."""
+def open_session(
+    model: Path | bytes, provider: Any = "CPUExecutionProvider", threads: int = 0, simulate_int8: bool = False
+) -> Any:
+    """`threads=0` uses every core.
+
+    `simulate_int8` computes a Q/DQ graph in float, since x86's INT8 kernels saturate on TensorRT's weights.
+    """
     onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(simulate_int8)))
     # Idle threads would otherwise spin, and take the cores from the next stage.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Without `enable_fallback=0`, a GPU's failure would move the work to the processor in silence.

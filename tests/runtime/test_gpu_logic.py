@@ -82,7 +82,7 @@ def test_threads_that_share_the_gpu_never_mix_users_up(trt, engine):
 
 def test_changing_user_on_the_cpu_starts_no_session(engine, monkeypatch):
     base, clip = Recognizer(engine, backend="cpu"), clip_of(12)
-    monkeypatch.setattr(cpu, "open_session", lambda *_: pytest.fail("a session was started"))
+    monkeypatch.setattr(cpu, "open_session", lambda *_, **__: pytest.fail("a session was started"))
     assert not np.allclose(base.with_prompt(PROMPT).log_probs(clip), base.log_probs(clip))
 
 

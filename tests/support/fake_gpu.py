@@ -168,7 +168,7 @@ def install_fake_cuda_provider(monkeypatch):
     options = []
 
     def open_as_cuda(graph, name_and_options):
-        session = open_session(graph)
+        session = open_session(graph, simulate_int8=True)
         session.get_providers = lambda: [name_and_options[0]]
         options.append(name_and_options[1])
         return session

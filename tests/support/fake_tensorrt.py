@@ -103,7 +103,8 @@ def _as_tf32(array):
 
 class _Engine:
     def __init__(self, api, path, profile, tf32):
-        self.api, self.session, self.profile, self.tf32 = api, open_session(Path(path)), profile, tf32
+        self.api, self.profile, self.tf32 = api, profile, tf32
+        self.session = open_session(Path(path), simulate_int8=True)
         self.shapes = shapes_of(self.session)
         entries = [*self.session.get_inputs(), *self.session.get_outputs()]
         self.types = {entry.name: DataType(entry.type[len("tensor(") : -1]) for entry in entries}

@@ -30,28 +30,32 @@ class FrameConv(nn.Conv2d):
 
     def run(self, maps: Tensor, mask: Tensor, hooks: Hooks, norm: FrameNorm) -> Tensor:
         """maps: (B*T, C, H, W). mask: (B, T), one on real frames and zero on padding."""
+        kernel, shift = hooks.kernel(self.weight, self), None
+        if not norm.training:
+            # Batch-norm folding, done here as no runtime can fold it across a prompt.
+            scale, shift = norm.as_affine()
+            kernel = kernel * scale[:, None, None, None]
+        ring, border = hooks.ring(None, self), self.border
+        if ring is not None and self.frames > 1 and torch.compiler.is_exporting():
+            # Here the ring's response differs by frame, and is far larger than the input.
+            maps, ring, border = F.pad(maps, (border,) * 4) + ring, None, 0
         if self.frames > 1:
-            clips = maps.reshape(mask.shape[0], -1, *self.input_shape) * mask[:, :, None, None, None]
+            clips = maps.reshape(mask.shape[0], -1, *maps.shape[1:]) * mask[:, :, None, None, None]
             maps = self._with_neighbours(clips).flatten(0, 1)
         if self.weight.is_contiguous(memory_format=torch.channels_last):
             maps = maps.contiguous(memory_format=torch.channels_last)
-        kernel = hooks.kernel(self.weight, self)
-        if norm.training:
-            result: Tensor = norm(
-                hooks.conv(F.conv2d(maps, kernel, None, self.stride, self.border), self, kernel, mask)
-            )
-            return result
-        # A frozen norm costs nothing in the kernel, and no runtime can fold it across a prompt.
-        scale, shift = norm.as_affine()
-        kernel = kernel * scale[:, None, None, None]
-        return hooks.conv(F.conv2d(maps, kernel, shift, self.stride, self.border), self, kernel, mask)
+        result = F.conv2d(maps, kernel, shift, self.stride, border)
+        if ring is not None:
+            # conv(pad(x, ring)) = conv(x) + conv(ring), and the second term is the same for every frame.
+            result = result + self._response_to(ring, kernel, mask)
+        return norm(result) if norm.training else result
 
-    def response_to(self, padded_frame: Tensor, kernel: Tensor, mask: Tensor) -> Tensor:
+    def _response_to(self, ring: Tensor, kernel: Tensor, mask: Tensor) -> Tensor:
         """What this layer makes of one already padded (C, H, W) picture shown in every real frame."""
         if self.frames == 1:
-            return F.conv2d(padded_frame[None], kernel, stride=self.stride)
+            return F.conv2d(ring[None], kernel, stride=self.stride)
         per_tap = kernel.unflatten(1, (self.frames, -1)).transpose(0, 1).flatten(0, 1)
-        taps = F.conv2d(padded_frame[None], per_tap, stride=self.stride).reshape(self.frames, -1)
+        taps = F.conv2d(ring[None], per_tap, stride=self.stride).reshape(self.frames, -1)
         present = self._with_neighbours(mask[:, :, None]).flatten(0, 1)
         return (present @ taps).reshape(-1, *self.output_shape)
 

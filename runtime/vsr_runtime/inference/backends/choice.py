@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
-from vsr_runtime.formats.manifest import Manifest, cpu_form
+from vsr_runtime.formats.manifest import PROMPT_TERMS_FILE, Manifest, cpu_form
 from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.halves import HalvedSession
@@ -64,7 +64,7 @@ def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
 
 def _cpu_encoder(folder: Path, manifest: Manifest, name: str) -> Session:
     if manifest.front_end_reach is not None:
-        return HalvedSession(folder, manifest.front_end_reach)
+        return HalvedSession(folder, manifest.front_end_reach, PROMPT_TERMS_FILE in manifest.files)
     return CpuSession(folder / name)
 
 

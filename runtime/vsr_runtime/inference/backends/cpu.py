@@ -21,9 +21,10 @@ def shapes_of(session: Any) -> Shapes:
 class CpuSession:
     wants_buckets = False
 
-    def __init__(self, graph: Path) -> None:
-        self._session = open_session(graph)
+    def __init__(self, graph: Path, simulate_int8: bool = False) -> None:
+        self._session = open_session(graph, simulate_int8=simulate_int8)
         self.input_shapes = shapes_of(self._session)
+        self.output_names = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
         feed = {name: inputs[name] if name in inputs else prompt[name] for name in self.input_shapes}

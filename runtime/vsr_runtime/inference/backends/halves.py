@@ -1,5 +1,4 @@
-"""A large encoder on the processor, in two halves: a growing clip's earlier frames pass the first only
-once."""
+"""A large encoder on the processor, in two halves, so that a growing clip's frames pass the first once."""
 
 import hashlib
 from collections import deque
@@ -17,6 +16,7 @@ from vsr_runtime.formats.manifest import (
     FRONT_FEATURES,
     FRONT_HALF_FILE,
     LENGTH_INPUT,
+    PROMPT_TERMS_FILE,
 )
 from vsr_runtime.inference.backends.cpu import CpuSession
 
@@ -25,8 +25,10 @@ _CLIPS_KEPT = 4
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _CachedClip:
     prompt: Mapping[str, Floats]
+    terms: Mapping[str, Floats]
+    """The prompt, and what the front half needs that is computed from it alone."""
     digests: list[bytes]
     """Of each frame, so that no face is kept."""
     features: Floats
@@ -35,23 +37,31 @@ class _Seen:
 class HalvedSession:
     wants_buckets = False
 
-    def __init__(self, folder: Path, reach: int) -> None:
+    def __init__(self, folder: Path, reach: int, has_terms: bool) -> None:
         """A frame's features depend on the `reach` frames to each side of it."""
         self._front, self._back = CpuSession(folder / FRONT_HALF_FILE), CpuSession(folder / BACK_HALF_FILE)
-        self.input_shapes = self._front.input_shapes
-        self._reach, self._recent = reach, deque[_Seen](maxlen=_CLIPS_KEPT)
+        self._terms = CpuSession(folder / PROMPT_TERMS_FILE) if has_terms else None
+        self.input_shapes = dict(self._back.input_shapes)
+        del self.input_shapes[FRONT_FEATURES]
+        self._reach, self._recent = reach, deque[_CachedClip](maxlen=_CLIPS_KEPT)
 
     def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
         crops, length = inputs[CROPS_INPUT], inputs[LENGTH_INPUT]
         digests = [hashlib.sha256(frame.tobytes()).digest() for frame in crops[0, : length[0]]]
-        usable = [self._usable(one, digests) for one in self._recent.copy() if one.prompt is prompt]
-        known = max([np.zeros(0), *usable], key=len)
+        own = [clip for clip in self._recent.copy() if clip.prompt is prompt]
+        terms = own[0].terms if own else self._with_terms(prompt)
+        known = max([np.zeros(0), *(self._usable(clip, digests) for clip in own)], key=len)
         first = max(len(known) - self._reach, 0)
-        (new,) = self._front.run({CROPS_INPUT: crops[:, first:], LENGTH_INPUT: length - first}, prompt)
+        (new,) = self._front.run({CROPS_INPUT: crops[:, first:], LENGTH_INPUT: length - first}, terms)
         features = np.concatenate([known, new[0, len(known) - first :]]) if len(known) else new[0]
-        self._recent.append(_Seen(prompt, digests, features))
+        self._recent.append(_CachedClip(prompt, terms, digests, features))
         return self._back.run({**inputs, FRONT_FEATURES: features[None]}, prompt)
 
-    def _usable(self, seen: _Seen, digests: list[bytes]) -> Floats:
-        same = len(list(takewhile(bool, map(bytes.__eq__, seen.digests, digests))))
-        return seen.features[: max(same - self._reach, 0)]
+    def _with_terms(self, prompt: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        if self._terms is None:
+            return prompt
+        return {**prompt, **dict(zip(self._terms.output_names, self._terms.run({}, prompt), strict=True))}
+
+    def _usable(self, clip: _CachedClip, digests: list[bytes]) -> Floats:
+        same = len(list(takewhile(bool, map(bytes.__eq__, clip.digests, digests))))
+        return clip.features[: max(same - self._reach, 0)]

@@ -62,7 +62,7 @@ def verify(
 
 def reference(folder: Path, manifest: Manifest) -> Graphs:
     """The very graphs that a GPU runs, on the CPU. In INT8 the cpu backend has others."""
-    sessions = [CpuSession(folder / name) for name in manifest.graphs]
+    sessions = [CpuSession(folder / name, simulate_int8=True) for name in manifest.graphs]
     return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
 
 
