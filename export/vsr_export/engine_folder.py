@@ -28,6 +28,7 @@ from vsr_runtime.formats.manifest import (
     LLM_TOKENIZER_FILE,
     LM_FILE,
     MANIFEST_FILE,
+    PROMPT_TERMS_FILE,
     SUBWORDS_FILE,
     WEIGHTS_SUFFIX,
     Manifest,
@@ -46,6 +47,7 @@ _ENGINE_FILES = {MANIFEST_FILE, CARD_FILE, SUBWORDS_FILE, LLM_TOKENIZER_FILE, *_
 _ENGINE_FILES |= {graph + WEIGHTS_SUFFIX for graph in _GRAPHS} | {
     FRONT_HALF_FILE,
     BACK_HALF_FILE,
+    PROMPT_TERMS_FILE,
     *CACHE_PATTERNS,
 }
 

@@ -25,12 +25,9 @@ class Padding(Method):
             raise TrainingError(f"pad:{size} is too deep: this backbone has {len(sites)} padded layers.")
         return [Slot(f"pad.{s.name}", (s.input_shape[0], sum(_side_sizes(s)))) for s in sites[:size]]
 
-    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
-        ring = self.values.get(f"pad.{site.name}")
-        if ring is None:
-            return result
-        # conv(pad(x, ring)) = conv(x) + conv(ring), and the second term is the same for every frame.
-        return result + site.response_to(ring_picture(site, ring), kernel, mask)
+    def ring(self, ring: Tensor | None, site: ConvSite) -> Tensor | None:
+        values = self.values.get(f"pad.{site.name}")
+        return ring if values is None else ring_picture(site, values)
 
 
 def ring_picture(site: ConvSite, ring: Tensor) -> Tensor:

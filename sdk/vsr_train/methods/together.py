@@ -21,10 +21,10 @@ class Together(Hooks):
             kernel = method.kernel(kernel, site)
         return kernel
 
-    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
+    def ring(self, ring: Tensor | None, site: ConvSite) -> Tensor | None:
         for method in self._methods:
-            result = method.conv(result, site, kernel, mask)
-        return result
+            ring = method.ring(ring, site)
+        return ring
 
     def features(self, features: Tensor) -> Tensor:
         for method in self._methods:

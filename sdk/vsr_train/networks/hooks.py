@@ -15,8 +15,6 @@ class ConvSite(Site, Protocol):
     input_shape: tuple[int, int, int]
     border: int
 
-    def response_to(self, padded_frame: Tensor, kernel: Tensor, mask: Tensor) -> Tensor: ...
-
 
 class Hooks:
     """Changes nothing, so it gives the base model. Each hook returns its first argument, changed or not."""
@@ -29,9 +27,9 @@ class Hooks:
         """A front-end convolution's weight."""
         return kernel
 
-    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
-        """A front-end convolution's result, (B*T, C, H, W)."""
-        return result
+    def ring(self, ring: Tensor | None, site: ConvSite) -> Tensor | None:
+        """What a front-end convolution is padded with: a padded (C, H, W) frame, or None for zeros."""
+        return ring
 
     def features(self, features: Tensor) -> Tensor:
         """The front end's result, (B, T, D)."""
