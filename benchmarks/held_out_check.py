@@ -20,13 +20,14 @@ from vsr_train.data.loading import load_takes
 from vsr_train.enrolment.held_out_check import check_on_held_out, paired_change
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.target import find_target
-from vsr_train.enrolment.tuning import Tuner, default_tuning
+from vsr_train.enrolment.tuning import Tuner, TuningSettings
 from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.training.validation import base_reading
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="20 labelled clips or more, of one person")
 parser.add_argument("--draws", type=int, default=20)
+parser.add_argument("--steps", type=int, help="of a whole tuning; by default, the method's own")
 arguments = parser.parse_args()
 
 target = find_target()
@@ -59,13 +60,13 @@ for draw in range(arguments.draws):
     others = [honest[index] for index in rng.permutation(len(honest))]
     shuffled = [replace(a, words=b.words, text=b.text) for a, b in zip(honest, others, strict=True)]
     for kind, script in (("honest", honest), ("shuffled", shuffled)):
-        tuner = Tuner(backbone, target.recipe, default_tuning(network), draw)
+        tuner = Tuner(backbone, target.recipe, TuningSettings(arguments.steps), draw)
         check = check_on_held_out(tuner, script, verifier, [base], lambda _: None)
         refused[kind] += check.refusal is not None
         print(
             f"{kind} {draw}: {len(script)} clips, {len(find_mismatches(script, base, backbone))} named as "
-            f"mislabelled, {check.before.score.wer.errors} errors then {check.after.score.wer.errors}, z "
-            f"{paired_change(check.before, check.after):+.2f} at strength {check.strength:g}: "
+            f"mislabelled, {check.before.score.wer.errors} errors then {check.after.score.wer.errors}, "
+            f"change {paired_change(check.before, check.after):+.2f} at strength {check.strength:g}: "
             f"{check.refusal or 'accepted'}",
             flush=True,
         )

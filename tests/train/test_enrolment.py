@@ -361,8 +361,8 @@ def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
     )
     logits = torch.zeros(1, 70, len(tokenizer), requires_grad=True)
     missing = MissingWords(takes, backbone.grammar, tokenizer, [0])
-    contest = missing.set_aside(logits.log_softmax(2), places_in_frames(batch))
-    batch_loss("ctc", contest, batch, tokenizer).backward()
+    masked = missing.masked_softmax(logits.log_softmax(2), places_in_frames(batch))
+    batch_loss("ctc", masked, batch, tokenizer).backward()
     push = {letter: float(logits.grad[0, 10:16, tokenizer.encode(letter)].sum()) for letter in "slp"}
     assert push["s"] > 0.05 and abs(push["l"]) < 1e-4 and abs(push["p"]) < 1e-4
 

@@ -56,7 +56,7 @@ class Evaluator:
 
     def metrics(self, read: Reading, takes: Sequence[TrainingClip]) -> Metrics:
         assert self._graph.decoder is not None
-        read, texts, losses, normalised_nll = _remembering(read), [], [], 0.0
+        read, texts, losses, normalised_nll = _with_last_cached(read), [], [], 0.0
         for take in takes:
             clip = LipClip(take.crops, self._spec)
             pipeline = Pipeline(SpanReader(read, self._graph, self._verifier), PipelineOptions(self._spec))
@@ -83,7 +83,7 @@ def floored(scores: Floats) -> Floats:
     return np.maximum(scores, np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True))
 
 
-def _remembering(read: Reading) -> Reading:
+def _with_last_cached(read: Reading) -> Reading:
     """The pipeline's span is mostly the whole take's speech, which then takes one pass for both."""
     latest: list[tuple[Pixels, TorchEncoding]] = []
 

@@ -45,8 +45,8 @@ def places_in_text(batch: Batch, text_tokenizer: BaseTokenizer) -> list[Places |
 class MissingWords:
     """If every sentence starts with "bin", the cheapest way to learn is to read any first word as "bin".
 
-    So while a word is said, the tokens of the words that the script never has in its place are taken out of
-    the contest. The prompt learns to tell apart what it was shown, and gains nothing from silencing the rest.
+    So while a word is said, a masked softmax leaves out the tokens of the words that the script never has in
+    its place. The prompt learns to tell apart what it was shown, and gains nothing from suppressing the rest.
     """
 
     def __init__(
@@ -64,17 +64,14 @@ class MissingWords:
             sorted(set(range(len(text_tokenizer))) - shown - set(always)) if grammar is None else []
         )
         self.coverage = len(shown) / (len(shown) + len(self._everywhere))
-        """The share of the tokens that the script shows.
-
-        Under a grammar, setting aside is enough, and it is 1.
-        """
+        """The share of tokens that the script shows. It is 1 under a grammar, where masking is enough."""
         said = _said_in_each_place(takes, grammar)
         self._missing = {
             choice: sorted({*text_tokenizer.encode(choice)} - {*text_tokenizer.encode(words)})
             for choice, words in said.items()
         }
 
-    def set_aside(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
+    def masked_softmax(self, log_probs: Tensor, places: Sequence[Places | None]) -> Tensor:
         penalty = np.zeros(log_probs.shape, np.float32)
         penalty[:, :, self._everywhere] = FORBIDDEN
         for row, place in zip(penalty, places, strict=True):

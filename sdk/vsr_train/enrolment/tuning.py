@@ -56,10 +56,14 @@ def default_tuning(network: LipReader) -> TuningSettings:
 class _Stage:
     """The tensors of one level, and their optimiser."""
 
-    def __init__(self, level: Level, values: Values, rates: list[float], steps: int) -> None:
+    def __init__(self, level: Level, values: Values, rates: dict[str, float], steps: int) -> None:
         self.level, self.values = level, values
         self.step, self.steps = 0, steps
-        groups = [{"params": [value], "lr": rate} for value, rate in zip(values.values(), rates, strict=True)]
+        # The fused step costs one call for each group.
+        groups = [
+            {"params": [value for name, value in values.items() if rates[name] == rate], "lr": rate}
+            for rate in sorted(set(rates.values()))
+        ]
         self.optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
         self.schedule = torch.optim.lr_scheduler.LambdaLR(
             self.optimiser, lambda step: min((step + 1) / _WARM_UP_STEPS, 1, 2 * (1 - step / steps))
@@ -80,7 +84,7 @@ class Tuner:
     ) -> None:
         """`earlier` is a prompt to go on from, and `new_share` the new clips' share of all.
 
-        Tuning forgets the earlier clips, which are gone. So the result is the mean of both prompts, by share.
+        The earlier clips are gone, so against forgetting the result is both prompts' weighted mean.
         """
         self._new_share = new_share
         self._hardware = Hardware.best()
@@ -95,7 +99,7 @@ class Tuner:
         self._scaler = self._hardware.scaler()
 
     def values(self, strength: float = 1.0) -> Values:
-        """This share of the way from the start, rounded as the prompt file stores them."""
+        """Interpolated from the start by `strength`, and rounded to float16 as the prompt file is."""
         return {
             name: self._start[name].lerp(value.detach(), strength * self._new_share).half().float()
             for name, value in self._values.items()
@@ -124,7 +128,7 @@ class Tuner:
             if level == "vision" and self._network.config.back_end.kind == "conformer":
                 scale *= math.sqrt(min(_USUAL_WIDTH / self._network.width, 1))
             if own:
-                rates = [adaptation.learning_rate(name) * scale for name in own]
+                rates = {name: adaptation.learning_rate(name) * scale for name in own}
                 yield _Stage(level, own, rates, steps or max(map(adaptation.steps, own)))
 
     def _batches(self, takes: Sequence[TrainingClip], level: Level) -> Batches:
@@ -179,9 +183,9 @@ class Tuner:
         return result
 
     def _with_spans(self, take: TrainingClip, read: Reading) -> TrainingClip:
-        """Users bring no word times, so the network finds them. They let a few clips be cut into many.
+        """Forced alignment gives the word times that splicing needs.
 
-        It can time only the sentences of its own grammar. Other takes are cut to their speech, as in reading.
+        Without a grammar it is not reliable, and the take is only cut to its speech, as in reading.
         """
         backbone, tokenizer = self.backbone, self.backbone.tokenizer
         if self._network.config.output == "class" or backbone.grammar is None:

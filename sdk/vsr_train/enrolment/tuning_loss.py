@@ -17,9 +17,9 @@ from vsr_train.networks.lip_reader import Result
 from vsr_train.training.auxiliary_losses import speech_loss
 from vsr_train.training.losses import CTC_LOSS_WEIGHT, batch_loss, real_frames
 
-_ANCHOR, _SPEECH_WEIGHT = 0.3, 0.1
-# Below this weight, the anchor is not worth a second pass through the network.
-_FAINTEST_ANCHOR = 0.03
+_KL_WEIGHT, _SPEECH_WEIGHT = 0.3, 0.1
+# Below this weight, the KL term is not worth a second pass through the network.
+_LEAST_KL_WEIGHT = 0.03
 
 
 class TuningLoss:
@@ -51,11 +51,11 @@ class TuningLoss:
 
     def _head_loss(self, log_probs: Tensor, batch: Batch, before: Callable[[], Result]) -> Tensor:
         real = real_frames(batch)[:, : log_probs.shape[1]]
-        contest, loss = _guarded(
+        masked, loss = _regularised(
             log_probs, self._missing, places_in_frames(batch), real, lambda: before().log_probs
         )
         return loss + batch_loss(
-            self._backbone.network.config.output, contest, batch, self._backbone.tokenizer
+            self._backbone.network.config.output, masked, batch, self._backbone.tokenizer
         )
 
     def _text_loss(self, result: Result, batch: Batch, before: Callable[[], Result]) -> Tensor:
@@ -66,32 +66,31 @@ class TuningLoss:
         assert result.decoder_context is not None
         text_tokenizer = self._backbone.text_tokenizer
         targets = result.decoder_context.targets([text_tokenizer.encode(words) for words in batch.words])
-        contest, loss = written(result), result.logits.new_zeros((), dtype=torch.float32)
+        masked, loss = written(result), result.logits.new_zeros((), dtype=torch.float32)
         if self._missing_in_text is not None:
             places = places_in_text(batch, text_tokenizer)
-            contest, loss = _guarded(
-                contest, self._missing_in_text, places, targets >= 0, lambda: written(before())
+            masked, loss = _regularised(
+                masked, self._missing_in_text, places, targets >= 0, lambda: written(before())
             )
-        return loss + F.nll_loss(contest.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="sum")
+        return loss + F.nll_loss(masked.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="sum")
 
 
-def _guarded(
+def _regularised(
     log_probs: Tensor,
     missing: MissingWords,
     places: Sequence[Places | None],
     real: Tensor,
     before: Callable[[], Tensor],
 ) -> tuple[Tensor, Tensor]:
-    """The log-probabilities to learn from, and the loss that holds them to what they were.
+    """The log-probabilities to learn from, and a KL divergence from those before the enrolment.
 
-    Without a grammar, the fewer tokens the script shows, the less it teaches, and the more the old reading
-    holds.
+    Without a grammar, the fewer tokens the script shows, the smaller the gradient and the larger the KL term.
     """
-    contest = missing.set_aside(log_probs.detach().lerp(log_probs, math.sqrt(missing.coverage)), places)
-    if (anchor := _ANCHOR * (1 - missing.coverage) ** 2) <= _FAINTEST_ANCHOR:
-        return contest, log_probs.new_zeros(())
+    masked = missing.masked_softmax(log_probs.detach().lerp(log_probs, math.sqrt(missing.coverage)), places)
+    if (kl_weight := _KL_WEIGHT * (1 - missing.coverage) ** 2) <= _LEAST_KL_WEIGHT:
+        return masked, log_probs.new_zeros(())
     with torch.no_grad():
         earlier = before()
-    return contest, anchor * (
+    return masked, kl_weight * (
         real[:, :, None] * F.kl_div(log_probs, earlier, reduction="none", log_target=True)
     ).sum()

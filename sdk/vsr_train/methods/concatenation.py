@@ -26,10 +26,11 @@ class Concatenation(Method):
         return torch.randn(slot.shape, generator=generator)
 
     def sequence(self, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        return in_front(self.values["cat.tokens"], self.values["cat.tokens.mask"], steps, mask)
+        return in_front(self.values["cat.tokens"], self.values.get("cat.tokens.mask"), steps, mask)
 
 
-def in_front(tokens: Tensor, used: Tensor, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+def in_front(tokens: Tensor, used: Tensor | None, steps: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    used = mask.new_ones(len(tokens)) if used is None else used
     # Token 0 stands next to the frames, so that unused tokens fall outside and not in between.
     order = torch.arange(len(tokens) - 1, -1, -1, device=steps.device)
     tokens = tokens[order].to(steps.dtype).expand(steps.shape[0], -1, -1)

@@ -38,4 +38,4 @@ class LanguagePrompt(Method):
         return silence + 0.1 * silence.std() * torch.randn(slot.shape, generator=generator)
 
     def language_input(self, rows: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        return in_front(self.values[_NAME], self.values[f"{_NAME}.mask"], rows, mask)
+        return in_front(self.values[_NAME], self.values.get(f"{_NAME}.mask"), rows, mask)

@@ -85,7 +85,7 @@ class Recipe(Adaptation):
         return [slot for own in slots for slot in own]
 
     def bind(self, values: Mapping[str, Tensor]) -> Hooks:
-        """`values` holds every slot, and the mask of each masked one."""
+        """`values` holds every slot. A masked one whose mask is absent is used whole."""
         return Together([method(values) for method, _ in self.parts])
 
     def initial(self, network: LipReader, generator: torch.Generator) -> Values:
@@ -111,9 +111,7 @@ class Recipe(Adaptation):
         return METHODS[name.partition(".")[0]].level
 
     def run(self, network: LipReader, values: Values, views: Tensor, lengths: Tensor) -> Result:
-        masked = [slot for slot in self.slots(network) if slot.masked]
-        masks = {slot.mask_name: torch.ones(slot.shape[0], device=views.device) for slot in masked}
-        result: Result = network(views, lengths, self.bind(values | masks))
+        result: Result = network(views, lengths, self.bind(values))
         return result
 
 

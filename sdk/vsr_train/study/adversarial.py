@@ -42,7 +42,7 @@ class AdversarialObjective(Objective):
     def forward(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Tensor:
         tap = _Tap()
         loss: Tensor = self._inner(batch, tap)
-        hypotheses = self.classifier(reverse_gradient(tap.seen, self._reversal)).float().transpose(1, 2)
-        truth = torch.tensor([self._index[speaker] for speaker in batch.speakers], device=hypotheses.device)
-        misses = F.cross_entropy(hypotheses, truth[:, None].expand(-1, hypotheses.shape[2]), reduction="none")
-        return loss + (misses * real_frames(batch)).sum()
+        logits = self.classifier(reverse_gradient(tap.seen, self._reversal)).float().transpose(1, 2)
+        truth = torch.tensor([self._index[speaker] for speaker in batch.speakers], device=logits.device)
+        losses = F.cross_entropy(logits, truth[:, None].expand(-1, logits.shape[2]), reduction="none")
+        return loss + (losses * real_frames(batch)).sum()

@@ -84,14 +84,14 @@ class Baselines:
         speakers = sorted({take.speaker for take in self._takes})
         torch.manual_seed(0)
         inner = objective_for(copy.deepcopy(self.backbone.network), tokenizer, self._takes, settings)
-        if isinstance(inner, PatternObjective):  # a random head would tear at the trained network
+        if isinstance(inner, PatternObjective):  # a random head's gradients would undo the training
             torch.nn.init.zeros_(inner.frame_head.weight)
         if name == SPEAKER_CODE:
             codes = SpeakerCodeObjective(inner, speakers)
             return Baseline(
                 self.backbone, SpeakerCode(codes), self._train(codes, name, settings.learning_rate)
             )
-        # It has nothing to tune per user, so `rate` scales how hard the front end fights the classifier.
+        # It has nothing to tune per user, so `rate` scales the reversed gradient.
         invariant = AdversarialObjective(inner, speakers, REVERSAL * rate)
         origin = self._train(invariant, f"{name}-{rate:g}", settings.learning_rate * _ADVERSARIAL_RATE_SHARE)
         return Baseline(

@@ -43,7 +43,7 @@ class ReadingObjective(Objective):
         super().__init__(network)
         self._tokenizer = tokenizer
         self._views = settings.augmentation.suited_to(network.config).views
-        # The contrast is drawn behind a projection, which leaves the features themselves general.
+        # The contrastive loss has a projection head, which leaves the features themselves general.
         self.matching_head = nn.Linear(2 * network.width, _MATCHING_WIDTH) if network.speech_head else None
         self.prompts = _SpeakerPrompts(network, takes, settings.prompted) if settings.prompted else None
 

@@ -25,7 +25,7 @@ from vsr_train.training.optimiser import Optimiser
 from vsr_train.training.process_group import ProcessGroup
 from vsr_train.training.settings import TrainingSettings
 
-_COOLING_SHARE = 0.6
+_DECAY_SHARE = 0.6
 _MAX_GRADIENT_NORM = 5.0
 _SNAPSHOTS_IN_A_RUN = 30
 _AVERAGE = "average."
@@ -106,8 +106,7 @@ class Trainer:
             yield mean
 
     def _average_weights(self) -> None:
-        """The mean of late weights lies in a flatter minimum than the last ones, and reads strangers
-        better."""
+        """Stochastic weight averaging, which reads unseen speakers better than the last weights do."""
         total, share = self.settings.steps, self.settings.averaged
         snapshots = range(total, math.ceil(total * (1 - share)) - 1, -max(total // _SNAPSHOTS_IN_A_RUN, 1))[
             ::-1
@@ -124,7 +123,7 @@ class Trainer:
     def _rate_share(self) -> float:
         total = self.settings.steps
         warm_up = min(self.settings.warm_up, total / 5)
-        return min((self.step + 1) / warm_up, 1, (total - self.step) / (_COOLING_SHARE * total))
+        return min((self.step + 1) / warm_up, 1, (total - self.step) / (_DECAY_SHARE * total))
 
 
 def save_checkpoint(trainer: Trainer, path: Path, run: str) -> None:

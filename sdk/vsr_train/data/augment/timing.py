@@ -32,8 +32,8 @@ def retime(take: TrainingClip, speech: Floats, length: int, random: RandomSource
     spare = length - len(speech)
     lead = round(spare * random.rng.beta(2, 2))
     start, end = (0.0, take.frames) if take.spans is None else (take.spans[0, 0], take.spans[-1, 1])
-    before = start - _bounce(np.arange(lead, 0, -1) - 0.5, start)
-    after = end + _bounce(np.arange(spare - lead) + 0.5, take.frames - end)
+    before = start - _reflected(np.arange(lead, 0, -1) - 0.5, start)
+    after = end + _reflected(np.arange(spare - lead) + 0.5, take.frames - end)
     times = np.concatenate([before, speech, after]) - 0.5
     if random.chance(0.2):  # a slow camera, resampled to 25 fps
         hold = random.rng.uniform(1.05, 1.9)
@@ -61,7 +61,7 @@ def silent(take: TrainingClip, length: int, random: RandomSource) -> TrainingCli
     quiet = 0.0 if take.spans is None else take.frames - take.spans[-1, 1] - 4
     if quiet > 3 and random.rng.random() < 0.6:
         frames = (
-            take.frames - 1 - _bounce(np.arange(length) + random.rng.uniform(0, quiet), quiet).astype(int)
+            take.frames - 1 - _reflected(np.arange(length) + random.rng.uniform(0, quiet), quiet).astype(int)
         )
     else:
         frames = np.full(length, random.rng.integers(take.frames))
@@ -74,8 +74,8 @@ def silent(take: TrainingClip, length: int, random: RandomSource) -> TrainingCli
     )
 
 
-def _bounce(distances: Floats, room: float) -> Floats:
-    """Walk away from the speech, turning back and forth in the far part of the silence."""
+def _reflected(distances: Floats, room: float) -> Floats:
+    """Distances from the speech, reflected to and fro in the far part of the silence."""
     swing = max(room - 4, 0.0)
     if swing < 1:
         return np.minimum(distances, max(room, 0))
