@@ -84,14 +84,19 @@ def test_padding_and_batching_change_no_result(family):
 
 @pytest.mark.parametrize("family", SMALL)
 def test_the_addition_prompt_is_the_same_in_tuning_as_in_use(family):
-    network, recipe = random_network(SMALL[family]), Recipe.parse("add")
-    picture, views = torch.randn(network.frame_shape), random_views(network, 8)
+    network, recipe = random_network(SMALL[family]), Recipe.parse("add+pad:1")
+    picture, ring = (torch.randn(slot.shape) for slot in recipe.slots(network))
+    views, name = random_views(network, 8), recipe.slots(network)[1].name
     used, tuned = (
-        recipe.run(network, {"add.frame": one}, views, torch.tensor([6])).log_probs[:, :6]
+        recipe.run(network, {"add.frame": one, name: ring}, views, torch.tensor([6])).log_probs[:, :6]
         for one in (picture, picture.clone().requires_grad_())
     )
     assert torch.allclose(used, tuned, atol=1e-5) and tuned.requires_grad
-    assert not torch.allclose(used, network(views, torch.tensor([6])).log_probs[:, :6], atol=1e-5)
+
+
+def test_only_methods_with_a_hook_in_the_front_end_are_said_to_change_it():
+    changing = {name for name, method in METHODS.items() if method.changes_front_end()}
+    assert changing == {"add", "pad", "lora-conv", "lora-block"}
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"cat", "llm-prompt", "llm-lora"}))

@@ -22,9 +22,9 @@ class Addition(Method):
         picture = self.values["add.frame"]
         return frames if picture.requires_grad else frames + picture
 
-    def conv(self, result: Tensor, site: ConvSite, kernel: Tensor, mask: Tensor) -> Tensor:
+    def ring(self, ring: Tensor | None, site: ConvSite) -> Tensor | None:
         picture = self.values["add.frame"]
         if not (picture.requires_grad and picture.shape == site.input_shape):
-            return result
+            return ring
         # In tuning, conv(x + picture) = conv(x) + conv(picture) spares the gradient of every frame's pixels.
-        return result + site.response_to(F.pad(picture, [site.border] * 4), kernel, mask)
+        return F.pad(picture, [site.border] * 4) + (0 if ring is None else ring)

@@ -43,7 +43,7 @@ class Method(Hooks, ABC):
 
     @classmethod
     def changes_front_end(cls) -> bool:
-        return any(getattr(cls, hook) is not getattr(Hooks, hook) for hook in ("frames", "kernel", "conv"))
+        return (cls.frames, cls.kernel, cls.ring) != (Hooks.frames, Hooks.kernel, Hooks.ring)
 
     @classmethod
     def initial(cls, slot: Slot, network: LipReader, generator: torch.Generator) -> Tensor:

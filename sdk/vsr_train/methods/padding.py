@@ -27,7 +27,10 @@ class Padding(Method):
 
     def ring(self, ring: Tensor | None, site: ConvSite) -> Tensor | None:
         values = self.values.get(f"pad.{site.name}")
-        return ring if values is None else ring_picture(site, values)
+        if values is None:
+            return ring
+        picture = ring_picture(site, values)
+        return picture if ring is None else ring + picture
 
 
 def ring_picture(site: ConvSite, ring: Tensor) -> Tensor:
