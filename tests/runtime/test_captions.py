@@ -45,6 +45,8 @@ CUT = [("bin blue", (0.3, 2.7)), ("lay two", (2.7, 4.5))]
     [
         {"talk.srt": srt(*TWO)},
         {"TALK.SRT": "\ufeff\n" + srt(*TWO).replace("\n", "\r\n")},
+        {"talk.srt": srt(*TWO).replace("\n", " \n").replace("bin ", "bin\u00a0")},
+        {"talk.vtt": "WEBVTT \n \n" + srt(*TWO).replace(",", ".").replace("\n", " \n")},
         {"talk.en.vtt": vtt(*TWO), "talk.en-orig.vtt": vtt((0, 1, "no"))},
         {"talk.mp4.en-GB.vtt": vtt(*TWO[::-1])},
         {"talk.eng.srt": vtt(*TWO, (5, 6, "[Applause]"))},
@@ -87,6 +89,7 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0, 4, "we went down to"), (1, 5, "the sea")], ["we went down to the sea"]),
         ([(0, 1, "<u>lay</u> two"), (1, 2, "lay <u>two</u>"), (2, 2.2, "lay two")], ["lay two"]),
         ([(0, 1, "Note: call Mum (mobile) &amp; Dad")], ["Note: call Mum (mobile) & Dad"]),
+        ([(0, 2, "&gt;&gt; HOST: Hello [&nbsp;__&nbsp;]")], ["Hello"]),
         ([(0, 2, "Lights: on"), (3, 5, "Lights: off")], ["Lights: on", "Lights: off"]),
         ([(0, 2, "Ann: Hello."), (3, 4, "Bob: Hi."), (5, 6, "Ann: Bye.")], ["Hello.", "Hi.", "Bye."]),
         ([(0, 2, "\u266a la la la \u266a"), (3, 4, "[a door\nslams] Go")], ["Go"]),
@@ -101,9 +104,9 @@ LINES = st.lists(
 )
 
 
-@given(LINES, st.randoms(use_true_random=True))
+@given(LINES, st.randoms())
 def test_rolling_captions_give_each_word_once_at_its_time(lines, random):
-    cues, starts, now, above = [], [], 0.0, " "
+    cues, starts, now, above = [], [], 0.0, random.choice(["", " "])
     for words in lines:
         own = [round(now + 0.3 * index, 3) for index in range(len(words))]
         timed = "".join(f"<{stamp(at)}><c> {word}</c>" for at, word in zip(own[1:], words[1:], strict=True))

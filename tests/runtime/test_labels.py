@@ -171,6 +171,7 @@ def as_txt_and_in_a_table(folder, text):
         '<v Ann><i>b</i>in</v> <font color="#fff">blue</font>',
         "{\\an8}>> bin&nbsp;blue \u266a",
         "bin<00:00:01.200><c> blue</c>",
+        "\x1b[38;5;71mbin\x1b[0m blue",
         "[_BEG_] bin<br>blue [SPEAKER_TURN]",
     ],
 )

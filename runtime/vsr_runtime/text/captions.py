@@ -9,10 +9,10 @@ from vsr_runtime.text.markup import transcript_texts
 from vsr_runtime.text.normalisation import spoken_words
 
 LONGEST_SECONDS, PAUSE_SECONDS = 12.0, 0.5
-_CHARACTERS_PER_SECOND = 15
+_CHARACTERS_PER_SECOND, _MOST_ROLLING_LINES = 15, 4
 _FLASH_SECONDS, _LONGEST_WORD_SECONDS = 0.05, 1.0
 _WORD_START = re.compile(r"<(?:(\d{1,4}):)?(\d\d):(\d\d\.\d+)>")
-_CUE_WITH_TEXT = re.compile(r"^(?!NOTE).*-->.*\n\s*(?!NOTE|(?:.+\n)?.*-->)\S", re.MULTILINE)
+_TIMES_OF_A_TEXT = re.compile(r"^((?!NOTE)(?=.*-->).*\n)\n*(?!NOTE|(?:.+\n)?.*-->)(?=.)", re.MULTILINE)
 
 
 class Cue(NamedTuple):
@@ -28,7 +28,7 @@ class Cue(NamedTuple):
 
 def read_cues(subtitles: str) -> list[Cue]:
     """In order, without markup or overlaps. Where the file times each word, a cue is a word."""
-    cues = list(_pieces(subtitles.strip()))
+    cues = list(_pieces("\n".join(" ".join(line.split()) for line in subtitles.strip().splitlines())))
     texts = transcript_texts([cue.text for cue in cues])
     cues = [cue._replace(text=text) for cue, text in zip(cues, texts, strict=True) if spoken_words(text)]
     cues.sort(key=lambda cue: cue.start)
@@ -64,23 +64,23 @@ def _without_repeats(subtitles: str) -> list[Cue]:
     import webvtt  # slow to import, and rarely needed
 
     kind = "vtt" if subtitles.startswith("WEBVTT") else "srt"
+    # Rolling captions may open with an empty line, which would end the cue.
+    subtitles, expected = _TIMES_OF_A_TEXT.subn(r"\1", subtitles)
     try:
         captions = webvtt.WebVTT.from_buffer(subtitles.split("\n"), kind).captions
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
         captions = []
     # The parser passes over a cue that it cannot read.
-    if not captions or sum(any(one.lines) for one in captions) < len(_CUE_WITH_TEXT.findall(subtitles)):
+    if not captions or sum(any(one.lines) for one in captions) < expected:
         raise LabelError("some cues are not SubRip or WebVTT. Check their numbers, times and blank lines.")
     cues, shown, styled = list[Cue](), list[str](), list[str]()
     for caption in captions:
         start, end = (time.in_milliseconds() / 1000 for time in (caption.start_time, caption.end_time))
         if end < start:
             raise LabelError(f"the cue at {caption.start} ends before it starts. Correct its times.")
-        rows = [
-            pair for pair in zip(caption.text.split("\n"), caption.lines, strict=False) if pair[0].strip()
-        ]
-        plain, lines = [text.strip() for text, _ in rows], [line.strip() for _, line in rows]
-        most = min(len(plain) - (end - start > _FLASH_SECONDS), 4)
+        plain, lines = [" ".join(line.split()) for line in caption.text.splitlines()], caption.lines
+        # A cue that lasts has something new to say, even if that is the same words again.
+        most = min(len(plain) - (end - start > _FLASH_SECONDS), _MOST_ROLLING_LINES)
         repeated = next((count for count in range(most, 0, -1) if plain[:count] == shown[-count:]), 0)
         if (
             cues

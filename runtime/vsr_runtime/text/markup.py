@@ -17,20 +17,24 @@ _SOUNDS = (
 _SOUNDS_OR_WORDS = rf"(?=[^\[\]()<>{{}}*]{{0,60}}\b(?:{_SOUNDS}|music|noise|silence|pause|sound|clapping)\b)"
 _SPEAKER = r"(?:speaker|spk)[ _]?(?:\d+|turn|[a-z]\b)"
 _STYLING = re.compile(
-    r"</?(?:[ibusvc]|em|strong|font|span|p)(?:[ .][^<>]*)?>|<[\d:.]{8,}>|\{\\[^{}]*\}", re.I
+    r"""</?(?:[ibusvc]|em|strong|font|span|p)(?:[ .][^<>]*)?> | <[\d:.]{8,}>  # HTML and WebVTT
+    | \{\\[^{}]*\} | \x1b\[[\d;]*m | (?<!\w)(?:>|&gt;){2,}\ ?                # SubStation, ANSI, new turn""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _NEVER_SAID = re.compile(
-    rf"""<br\ ?/?> | \\(?-i:N) | >>+ | [\u266a-\u266c] | [\[(]{_SPEAKER}[\])]:? | ^\W{{0,3}}{_SPEAKER}\ ?:
-    | [\[<{{*]{_SOUNDS_OR_WORDS}[^\[\]<>{{}}*]*[\]>}}*] | \[_[\w\ ]+\]
+    rf"""<br\ ?/?> | \\(?-i:N) | [\u266a-\u266c]                      # line breaks and musical notes
+    | [\[(]{_SPEAKER}[\])]:? | ^\W{{0,3}}{_SPEAKER}\ ?:               # [SPEAKER_00]:, Speaker 1:
+    | [\[<{{*]{_SOUNDS_OR_WORDS}[^\[\]<>{{}}*]*[\]>}}*] | \[_[\w\ ]+\]  # [Music], <unk>, [_BEG_]
     | (?:^\({_SOUNDS_OR_WORDS}|\((?=[^()]{{0,60}}\b(?:{_SOUNDS})\b))[^()]*\)""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
-    r"\[[^\[\]]*\]:?|^(?:- ?)?\([^()]*\):?|\([A-Z][A-Z\s,'-]{3,}\)|^\*[^*\n]*\*$|^- |^[\u266a-\u266c].*",
-    re.MULTILINE,
+    r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([A-Z][A-Z\s,'-]{3,}\) | ^\*[^*\n]*\*$  # any sound or name
+    | ^-\  | ^[\u266a-\u266c].*                                                        # a dash, lyrics""",
+    re.MULTILINE | re.VERBOSE,
 )
 _NAME = re.compile(
-    r"^[-> ]{0,4}([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2})(?: \([^()]*\))?:(?:\s|$)", re.M
+    r"^(?:- ?)?([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2})(?: \([^()]*\))?:(?:\s|$)", re.M
 )
 
 

@@ -26,9 +26,9 @@ _TIMES_IN_FRONT = re.compile(
 
 
 def said_in(text: str) -> str:
-    if _SUBTITLES.match(text.lstrip()):
-        return " ".join(cue.text for cue in read_cues(text))
     lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    if _SUBTITLES.match("\n".join(lines[:2])):
+        return " ".join(cue.text for cue in read_cues(text))
     fields = [field for line in lines if (field := _FIELD.fullmatch(line))]
     # A lone "Text: call me" in lower case may be a command. LRS always adds Conf, and writes in capitals.
     said = [field[2] for field in fields if field[1].lower() == "text"]
