@@ -21,6 +21,7 @@ parser.add_argument("clips", type=Path)
 parser.add_argument("true_times", type=Path)
 parser.add_argument("--out", type=Path, required=True)
 parser.add_argument("--first", type=int, help="Only this many clips.")
+parser.add_argument("--subtitles", action="store_true", help="Give it a cue for each half sentence.")
 arguments, options = parser.parse_known_args()
 
 clips = add_word_times(read_labels(arguments.clips)[0], arguments.true_times)[: arguments.first]
@@ -34,6 +35,14 @@ if not raw.exists():
     joined = encode_video((picture for clip in clips for picture in read_video(clip.path)), sound)
     raw.mkdir(parents=True)
     (raw / "joined.mp4").write_bytes(joined)
+if arguments.subtitles:
+    cues = ["WEBVTT"]
+    for clip, start in zip(clips, starts, strict=False):
+        for half in np.array_split(np.arange(len(clip.words)), 2):
+            edges = (np.array(clip.word_times)[half] + start).ravel()[[0, -1]]
+            stamps = " --> ".join(f"{edge // 60:02.0f}:{edge % 60:06.3f}" for edge in edges)
+            cues.append(f"{stamps}\n{' '.join(clip.words[index] for index in half)}")
+    (raw / "joined.vtt").write_text("\n\n".join(cues))
 subprocess.run(
     [sys.executable, "-m", "vsr_sdk", "prepare", str(raw), "--out", str(corpus), *options], check=True
 )
@@ -51,8 +60,7 @@ print(
     f"{starts[-1]:.0f} s, {len(clips)} sentences: {len(made)} clips, of which {whole} hold a whole sentence"
 )
 print(f"{sum(bool(one.text) for one in made)} have a text, with {errors} of {words} words wrong")
-median, most = np.percentile(np.abs(offsets), [50, 90]) * 1000
-print(
-    f"word boundaries: median error {median:.0f} ms, 90% within {most:.0f} ms, bias "
-    f"{np.mean(offsets) * 1000:+.0f} ms"
-)
+if offsets:
+    median, most = np.percentile(np.abs(offsets), [50, 90]) * 1000
+    bias = np.mean(offsets) * 1000
+    print(f"word boundaries: median error {median:.0f} ms, 90% within {most:.0f} ms, bias {bias:+.0f} ms")
