@@ -54,6 +54,14 @@ def joined_frames(
     yield from silence(trail[::-1][:_RESTING_FRAMES], FPS)
 
 
+def edited_frames(clips: Sequence[LabelledClip]) -> Iterator[Pixels]:
+    """Each clip whole, and then its last frame held for 0.5 to 2 s, as in edited video and calls."""
+    rng = np.random.default_rng(0)
+    for clip in clips:
+        frames = list(read_video(clip.path))
+        yield from frames + frames[-1:] * int(rng.integers(FPS // 2, 2 * FPS))
+
+
 def write_video(frames: Iterator[Pixels], path: Path) -> Path:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", FPS, {"crf": "18", "preset": "ultrafast"})

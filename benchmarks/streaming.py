@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from joined_video import Said, joined_frames, timed_clips, write_video
+from joined_video import Said, edited_frames, joined_frames, timed_clips, write_video
 from vsr_runtime.limits import FPS, MAX_VIDEO_SECONDS
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, Update
@@ -53,6 +53,8 @@ print(
     f"{sum(a == b for a, b in zip(alone, streamed, strict=True))} have the same text"
 )
 with TemporaryDirectory() as scratch:
+    edited = write_video(edited_frames(clips), Path(scratch, "edited.mp4"))
+    print(f"joined by exactly repeated rests and cuts: {wer([reader.read(edited).text])}")
     video = write_video(joined_frames(clips, said, arguments.pauses), Path(scratch, "joined.mp4"))
     report("as a file", list(reader.read(video).utterances))
     stream, finals, delays = reader.start_stream(), [], []

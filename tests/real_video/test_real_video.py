@@ -5,8 +5,9 @@ from helpers import SHARED, cli, needs_real_video, rows_of
 from vsr_runtime.evaluation.error_rates import score
 from vsr_runtime.evaluation.folder import evaluate
 from vsr_runtime.text.labels import read_labels
+from vsr_runtime.vision.frames import FrameOptions, timed_frames
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import NoFaceError, Recognizer, VideoError
+from vsr_sdk import Endpointing, NoFaceError, Recognizer, Stream, VideoError
 
 pytestmark = needs_real_video
 GRID, AWKWARD = SHARED / "grid", SHARED / "awkward"
@@ -64,17 +65,95 @@ def test_the_corpuss_own_files_are_labelled_and_timed_as_it_says(reader):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["cover-first.mkv"], ["resolution-change.ts"], ["wrong-header-rate.mp4", "--fps", 15]]
+    "arguments",
+    [
+        ["cover-first.mkv"],
+        ["resolution-change.ts"],
+        ["wrong-header-rate.mp4", "--fps", 15],
+        ["punch-in.mp4"],
+        ["lamp-banding.mp4"],
+        ["pulsed-light.mp4"],
+    ],
 )
 def test_a_reported_kind_of_file_gives_its_sentence(arguments):
     assert cli("read", REPORTED / arguments[0], *arguments[1:]).stdout == f"{SAID}\n"
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("repeated-5fps.mp4", "about 5 new pictures a second"), ("mouth-96.mp4", "--cropped")]
+    ("name", "cause"),
+    [
+        ("repeated-5fps.mp4", "about 5 new pictures a second"),
+        ("repeated-5fps-noisy.mp4", "about 5 new pictures a second"),
+        ("repeated-7fps.mp4", "about 8 new pictures a second"),
+        ("mouth-96.mp4", "--cropped"),
+    ],
 )
 def test_a_reported_kind_of_file_is_refused_with_its_cause(name, cause):
     assert cause in cli("read", REPORTED / name, status=1).stderr
+
+
+@pytest.fixture(scope="module")
+def first_clips(reader):
+    """The first six, as they come: each one's frames, and what is read from them."""
+    videos = [list(read_video(GRID / "seen" / name)) for name, _ in rows_of(GRID / "seen")[:6]]
+    return [(video, reader.read(video)) for video in videos]
+
+
+def gist(text):
+    """Without the letter, which clean clips lose too."""
+    return text.split()[:3] + text.split()[4:]
+
+
+def finals_of(updates):
+    return [gist(update.text) for update in updates if update.final]
+
+
+def around_the_words(video, said, margin):
+    return video[max(round(25 * said.words[0].start) - margin, 0) : round(25 * said.words[-1].end) + margin]
+
+
+def test_real_video_has_its_own_frame_rate(first_clips):
+    for video, _ in first_clips[:2]:
+        stream = Stream()
+        stream.record()
+        assert not list(stream.over(timed_frames(video, FrameOptions())))
+        assert stream.segments()[0].speech.picture.fps > 23
+
+
+def test_an_edited_video_gives_every_sentence_and_no_event(reader, first_clips):
+    result = reader.read(REPORTED / "still-rests.mp4")
+    assert finals_of(result.utterances) == [gist(said.text) for _, said in first_clips] and not result.events
+
+
+def test_dropped_frames_and_another_rate_change_nothing(reader, first_clips):
+    times = np.delete(np.arange(88) / 30, np.s_[::7])
+    for video, said in first_clips[:3]:
+        filmed = (video[round(25 * time)] for time in times)
+        assert finals_of(reader.stream(filmed, timestamps=times, partials=False)) == [gist(said.text)]
+
+
+def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(reader, first_clips):
+    video = [frame for clip in first_clips for frame in around_the_words(*clip, margin=1)]
+    result = reader.with_options(endpointing=Endpointing(longest=6)).read(video)
+    assert len(video) > 6 * 25 and finals_of(result.utterances) == [
+        gist(said.text) for _, said in first_clips
+    ]
+
+
+def test_a_final_comes_within_a_second_though_the_next_sentence_follows_closely(reader, first_clips):
+    video = [frame for clip in first_clips for frame in around_the_words(*clip, margin=7)]
+    stream = reader.start_stream(partials=False)
+    given = [(tick / 25, one) for tick, frame in enumerate(video) for one in stream.push(frame, tick / 25)]
+    assert finals_of(one for _, one in given)[:5] == [gist(said.text) for _, said in first_clips[:5]]
+    assert max(time - one.end for time, one in given) < 1
+
+
+def test_another_person_in_the_speakers_very_place_is_an_event(reader):
+    one, other = (list(read_video(min((GRID / name).rglob("*.mp4")))) for name in ("seen", "s4"))
+    updates = list(reader.stream([*one[:35], *other[35:]], partials=False))
+    assert "face changed" in [update.kind for update in updates] and not any(
+        update.text for update in updates
+    )
 
 
 def test_a_wrong_frame_rate_gives_no_wrong_words_and_a_beard_is_no_cover(reader):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vsr_runtime.decoding.hypothesis import Completion
-from vsr_runtime.streaming.endpointer import LEAD_FRAMES, Endpointer, Endpointing
+from vsr_runtime.streaming.endpointer import Endpointer, Endpointing
+from vsr_runtime.vision.lip_clip import Framing
 from vsr_sdk import VideoError
 
 RUNS = st.lists(st.tuples(st.sampled_from([True, False, None]), st.integers(1, 60)), max_size=12)
@@ -37,13 +38,13 @@ def test_spans_are_in_order_never_overlap_and_hold_every_real_movement(frames, c
             assert any(span.start <= tick < span.end for span in found)
 
 
-@given(FRAMES, COMPLETIONS, st.integers(LEAD_FRAMES, 300), st.integers(40, 300))
+@given(FRAMES, COMPLETIONS, st.integers(Framing.lead, 300), st.integers(40, 300))
 def test_rest_before_and_after_only_moves_the_spans(frames, completion, before, after):
     def relative(lead, trail):
         found = spans([False] * lead + frames + [False] * trail, completion)
         return [(span.start - lead, span.end - lead) for span, _ in found]
 
-    assert relative(before, after) == relative(LEAD_FRAMES, 40)
+    assert relative(before, after) == relative(Framing.lead, 40)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,15 @@ def test_its_times_are_options():
     assert len(spans(frames, Completion.UNFINISHED, Endpointing(unfinished_pause=3))) == 1
     with pytest.raises(VideoError, match="pause must be"):
         Endpointing(pause=0)
+
+
+@pytest.mark.parametrize(("rest", "lulls"), [(1, []), (2, [(27, 20)]), (6, [(27, 20)]), (7, [])])
+def test_a_rest_too_short_to_end_a_span_is_offered_once_as_a_lull(rest, lulls):
+    endpointer, found = Endpointer(Endpointing()), []
+    for tick, moving in enumerate([True] * 20 + [False] * rest + [True] * 20):
+        endpointer.push(moving)
+        found += [(tick, lull)] if (lull := endpointer.lull()) else []
+    assert found == lulls
 
 
 def test_unseen_frames_are_no_rest_and_a_twitch_is_no_speech():

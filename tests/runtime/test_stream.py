@@ -6,38 +6,19 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from rapidfuzz.distance import Levenshtein
 
-from helpers import FIXTURES, TEST, cli, write_video
+from helpers import CLIP, PROMPT, SAID, cli, write_video
 from vsr_runtime.vision.tracker import FaceTracker
-from vsr_runtime.vision.video import read_video
-from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError, extract_lips
+from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError
 
-PROMPT = FIXTURES / "v2/grid-tiny-2.npz"
-CLIP, SAID = TEST / "03.mp4", "place green at y three again"
-# The drawn face shows some words too faintly for a test to depend on them.
-RULES = "(bin|lay|place|set) (blue|green|white) at y three (again|now|please|soon)"
 SPEECH = np.s_[14:58]
 
 
 @pytest.fixture(scope="module")
-def frames():
-    return np.stack(list(read_video(CLIP)))
-
-
-@pytest.fixture(scope="module")
-def lips(frames):
-    return extract_lips(frames)
-
-
-@pytest.fixture(scope="module")
 def alice():
-    return Recognizer(prompt=PROMPT, grammar=RULES)
-
-
-@pytest.fixture
-def as_alice(tmp_path):
-    (tmp_path / "rules.txt").write_text(RULES)
-    return "--prompt", PROMPT, "--grammar", tmp_path / "rules.txt"
+    """Default settings, and the engine's whole grammar."""
+    return Recognizer(prompt=PROMPT)
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +28,11 @@ def once(alice, lips):
 
 def texts(updates):
     return [update.text for update in updates if update.final]
+
+
+def is_said(text):
+    """But for one word, since the drawn face shows some faintly. Tests on real video ask for all six."""
+    return Levenshtein.distance(text.split(), SAID.split()) <= 1
 
 
 def pushed(stream, frames, start=0.0):
@@ -66,10 +52,10 @@ def test_partials_grow_into_a_final_with_the_callers_times_soon_after_the_last_w
     assert when - final.end < 0.45
 
 
-def test_dropped_frames_and_another_rate_change_nothing(alice, frames):
+def test_dropped_frames_and_another_rate_lose_no_sentence(alice, frames):
     times = np.delete(np.arange(180) / 30, np.s_[::7])
     filmed = np.concatenate([frames, frames])[(times * 25).round().astype(int)]
-    assert texts(alice.stream(iter(filmed), timestamps=times)) == [SAID, SAID]
+    assert list(map(is_said, texts(alice.stream(iter(filmed), timestamps=times)))) == [True, True]
 
 
 def test_a_lost_face_a_hidden_mouth_and_a_stall_are_events_and_reading_goes_on(alice, frames):
@@ -139,10 +125,10 @@ def test_a_hesitation_does_not_end_the_sentence_and_counts_in_its_times(alice, f
     at = round(25 * once.words[3].start)
     paused = [*frames[:at], *repeat(frames[at], 25), *frames[at:]]
     (final,) = (one for one in alice.stream(paused) if one.final)
-    assert final.text == alice.read(paused).text == SAID
+    assert final.text == alice.read(paused).text and is_said(final.text)
     assert final.end == pytest.approx(once.words[-1].end + 1, abs=0.1)
     hasty = alice.with_options(endpointing=Endpointing(unfinished_pause=0.5, open_pause=0.5))
-    assert SAID not in texts(hasty.stream(paused))
+    assert not any(map(is_said, texts(hasty.stream(paused))))
 
 
 def test_resting_frames_around_the_speech_change_nothing(alice, lips):
@@ -194,9 +180,10 @@ def test_another_face_in_the_speakers_place_is_an_event_and_ends_the_utterance(a
 def test_a_picture_that_freezes_and_jumps_is_missing_frames_and_a_slow_camera_is_not(alice, frames):
     order = np.arange(75)
     order[30:45] = 30
-    assert "frames missing" in [one.kind for one in alice.stream(frames[order])]
+    frozen = list(alice.stream(frames[order]))
+    assert "frames missing" in [one.kind for one in frozen] and not any(texts(frozen))
     slow = list(alice.stream(frames[np.arange(90) // 2 * 5 // 3], fps=30, partials=False))
-    assert [one.kind for one in slow] == ["final"]
+    assert [(one.kind, one.text) for one in slow] == [("final", SAID)]
 
 
 def test_a_silent_face_beside_a_speaker_names_the_region_that_reads_the_speaker(alice, frames):
@@ -212,9 +199,9 @@ def test_two_sentences_in_a_short_clip_are_both_read(alice, lips):
     assert alice.read(LipClip(np.concatenate([lips.crops] * 2))).text == f"{SAID} {SAID}"
 
 
-def test_a_long_video_gets_subtitles_and_its_gaps_are_told(frames, tmp_path, once, as_alice):
+def test_a_long_video_gets_subtitles_and_its_gaps_are_told(frames, tmp_path, once):
     video = write_video(tmp_path / "long.mp4", [*frames, *np.full_like(frames[:50], 90), *frames, *frames])
-    result = cli("read", video, *as_alice, "--format", "srt")
+    result = cli("read", video, "--prompt", PROMPT, "--format", "srt")
     cues = [cue.splitlines() for cue in result.stdout.strip().split("\n\n")]
     assert [(number, text) for number, _, text in cues] == [("1", SAID), ("2", SAID), ("3", SAID)]
     assert float(cues[2][1][6:12].replace(",", ".")) == pytest.approx(8 + once.words[0].start, abs=0.1)
@@ -226,8 +213,8 @@ def test_a_long_video_without_a_face_is_an_error(reader, frames):
         reader.read(repeat(np.full_like(frames[0], 90), 250))
 
 
-def test_live_captions_a_video_played_as_a_camera(as_alice):
-    lines = cli("live", "--camera", CLIP, *as_alice, "--format", "json").stdout.splitlines()
+def test_live_captions_a_video_played_as_a_camera():
+    lines = cli("live", "--camera", CLIP, "--prompt", PROMPT, "--format", "json").stdout.splitlines()
     updates = [(update["kind"], update["text"]) for update in map(json.loads, lines)]
     assert updates[0][0] == "partial" and updates[-1] == ("final", SAID)
     assert "cannot be opened" in cli("live", "--camera", 99, status=1).stderr
@@ -236,14 +223,16 @@ def test_live_captions_a_video_played_as_a_camera(as_alice):
 def test_an_apps_own_landmarks_replace_the_tracker(alice, frames, monkeypatch):
     tracker, size = FaceTracker(), frames.shape[2:0:-1]
     points = [(tracker.track(frame).points + 0.5) / size for frame in frames]
-    monkeypatch.setattr(FaceTracker, "track", None)
+    for model in ("fit_mesh", "detect_faces", "detect_near"):
+        monkeypatch.setattr(f"vsr_runtime.vision.tracker.{model}", None)
     bystander = [SimpleNamespace(x=x, y=y) for x, y in points[0] * 0.3]
     results = [
         SimpleNamespace(face_landmarks=[bystander, [SimpleNamespace(x=x, y=y) for x, y in one]])
         for one in points
     ]
     assert alice.read(frames, landmarks=results).text == SAID
-    assert texts(alice.stream(frames, landmarks=[*points[:30], None, *points[31:]])) == [SAID]
+    (text,) = texts(alice.stream(frames, landmarks=[*points[:30], None, *points[31:]]))
+    assert is_said(text)
     for landmarks, cause in (
         ([points[0] * size], "not in pixels"),
         ([points[0][:68]], "478"),
@@ -266,7 +255,8 @@ def test_no_part_of_a_sentence_beside_a_gap_is_a_command(frames, cut):
     words, gap = SAID.split(), np.full_like(frames[:20], 90)
     parts = [" ".join(part) for at in range(1, 6) for part in (words[:at], words[at:])]
     reader = Recognizer(prompt=PROMPT, phrases=parts)
-    assert not any(texts(reader.stream([*frames[:cut], *gap, *frames[cut:]], partials=False)))
+    updates = reader.stream([*frames[:cut], *gap, *frames[cut:]], partials=False)
+    assert {(one.text, one.reason) for one in updates if one.final} == {("", "interrupted")}
 
 
 def test_a_release_gives_the_holds_finals_even_if_the_face_was_lost(alice, frames):
@@ -284,7 +274,7 @@ def test_a_slow_start_a_new_frame_size_and_a_flickering_face_stop_nothing(alice,
     stream.push(frames[0], -9)
     assert texts(pushed(stream, [*larger[:12], *frames])) == [SAID]
     flickering = [np.full_like(frame, 90) if tick % 3 == 2 else frame for tick, frame in enumerate(frames)]
-    assert len(texts(pushed(alice.start_stream(), flickering * 2))) == 2
+    assert texts(pushed(alice.start_stream(), flickering * 2)) == [SAID, SAID]
 
 
 def test_a_new_reader_reads_the_whole_of_the_sentence_under_way_on_the_same_face(frames):

@@ -49,6 +49,7 @@ class Endpointer:
     def __init__(self, options: Endpointing, held: bool = False, framing: Framing | None = None) -> None:
         self.frames = self._floor = self._moved = self._moved_until = self._rest = 0
         self._start: int | None = None
+        self._lulls: list[int] = []
         self.configure(options, held, framing or Framing())
 
     def configure(self, options: Endpointing, held: bool, framing: Framing) -> None:
@@ -91,6 +92,10 @@ class Endpointer:
     def push(self, moving: bool | None) -> Span | None:
         """None is a frame that was not seen, which is neither movement nor rest."""
         if moving:
+            if self._asked or self.held:
+                self._lulls.clear()
+            elif self._rest >= self._pause // 3 > 0 and self.so_far:
+                self._lulls.append(self._moved_until)
             self._start = self.keep_from
             self._moved, self._moved_until = self._moved + 1, self.frames + 1
             self._rest, self._asked = 0, None
@@ -103,6 +108,14 @@ class Endpointer:
         elif not self.held:
             self._asked, self._wait = self.so_far, math.inf
         return self._asked
+
+    def lull(self) -> int | None:
+        """Once, a pause later: where a rest of a third of a pause began.
+
+        Lips close after a sentence and open before the next, so they rest for less time than speech does.
+        """
+        is_due = self._lulls and self.frames - self._lulls[0] > self._pause
+        return self._lulls.pop(0) if is_due else None
 
     def tell(self, completion: Completion) -> None:
         self._wait = self._waits[completion]
@@ -119,10 +132,11 @@ class Endpointer:
         return span
 
     def cut(self, frame: int) -> None:
-        """The speech of a full span has been read up to this frame, and goes on."""
-        self._start, self._floor, self._asked = frame, frame, None
+        """The speech has been read up to this frame, and the lips move on."""
+        self._moved *= self.is_full  # what followed a lull was no speech
+        self._start, self._floor, self._asked, self._lulls = frame, frame, None, []
         if frame >= self._moved_until:
             self._close(frame)
 
     def _close(self, floor: int) -> None:
-        self._start, self._asked, self._floor, self._moved = None, None, floor, 0
+        self._start, self._asked, self._lulls, self._floor, self._moved = None, None, [], floor, 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from vsr_runtime.decoding.hypothesis import Completion
 from vsr_runtime.decoding.transcript import Update
+from vsr_runtime.formats.calibration import is_free
 from vsr_runtime.streaming.segmenter import Listener, Segment, SegmenterOptions
 from vsr_runtime.streaming.span_reader import SpanReader, SpanReading
 from vsr_runtime.vision.gaps import Gap
@@ -33,6 +34,15 @@ class Pipeline(Listener):
 
     def completion(self, segment: Segment) -> Completion:
         return self._read(segment).completion
+
+    def is_over(self, segment: Segment) -> bool:
+        """Only a spelled sentence shows where its last word ends, so a user's own phrases need a rest."""
+        graph = self.reader.graph
+        if graph.matcher or not graph.head or is_free(graph.head.mode) or not self.reader.verifier.rejects:
+            return False
+        reading = self._read(segment)
+        silence = segment.end - reading.finals[-1].end
+        return reading.completion is Completion.COMPLETE and silence >= self.options.endpointing.pause
 
     def grown(self, segment: Segment) -> list[Update]:
         wait = max(_FRAMES_BETWEEN_PARTIALS, self._partial_frames // 2 * self.options.sparse_partials)

@@ -10,12 +10,12 @@ from vsr_runtime.limits import FPS
 from vsr_runtime.streaming.endpointer import Endpointer, Endpointing, Span
 from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.vision.frames import Region
-from vsr_runtime.vision.gaps import HARMLESS_FRAMES, BridgedFrame, Gap, GapBridge, clip_of
+from vsr_runtime.vision.gaps import BridgedFrame, Gap, GapBridge, clip_of
 from vsr_runtime.vision.lip_clip import CropSpec, Framing, LipClip
 from vsr_runtime.vision.lip_crop import MouthFrame
 from vsr_runtime.vision.mouth_check import Problem
 from vsr_runtime.vision.movement import MovementDetector
-from vsr_runtime.vision.quality import quality_of
+from vsr_runtime.vision.quality import HARMLESS_FRAMES, quality_of
 
 _KINDS: dict[Problem, Kind] = {
     Problem.NO_FACE: "face lost",
@@ -64,13 +64,17 @@ class Segment:
 
     @cached_property
     def speech(self) -> Speech:
-        moved = [frame for frame, moves in zip(self.frames, self.moving, strict=True) if moves]
-        picture = quality_of([frame.mouth for frame in moved or self.frames])
+        picture = quality_of([frame.mouth for frame in self._moved])
         return Speech.of(self.clip, self.moving, self.options.framing, picture)
 
     def if_touching(self, gap: Gap | None) -> Gap | None:
-        ticks = [frame.tick for frame, moves in zip(self.frames, self.moving, strict=True) if moves]
-        return gap if gap and ticks and gap.touches(ticks[0], ticks[-1] + 1) else None
+        return gap if gap and gap.touches(self._moved[0].tick, self._moved[-1].tick + 1) else None
+
+    @property
+    def _moved(self) -> Sequence[BridgedFrame]:
+        """From the first movement to the last."""
+        moves = [at for at, moves in enumerate(self.moving) if moves]
+        return self.frames[moves[0] : moves[-1] + 1] if moves else self.frames
 
 
 class Listener:
@@ -83,6 +87,10 @@ class Listener:
     def completion(self, segment: Segment) -> Completion:
         """At a rest. The answer sets how long the rest must last to end the segment."""
         return Completion.OPEN
+
+    def is_over(self, segment: Segment) -> bool:
+        """After a lull: whether the speech has ended, though the lips move."""
+        return False
 
     def grown(self, segment: Segment) -> list[Update]:
         """At each frame of movement."""
@@ -98,8 +106,9 @@ class Listener:
 class Segmenter:
     """Tick n is at `origin` plus n / 25 s. It holds one span's frames at most."""
 
-    def __init__(self, listener: Listener, origin: float = 0.0) -> None:
-        self.listener, self.origin, self._bridge = listener, origin, GapBridge()
+    def __init__(self, listener: Listener, origin: float = 0.0, is_live: bool = False) -> None:
+        """Where someone waits for the result, as `is_live` says, the listener is asked at lulls too."""
+        self.listener, self.origin, self._is_live, self._bridge = listener, origin, is_live, GapBridge()
         self.pressed = self._hinted = False
         self._beside: Region | None = None
         self.gap: Gap | None = None
@@ -155,7 +164,12 @@ class Segmenter:
             updates += finals
             endpointer.cut(span.start + used)
         elif moving and (span := endpointer.so_far):
-            updates += self.listener.grown(self._segment(span))
+            segment = self._segment(span)
+            if self._is_live and (lull := endpointer.lull()) and self.listener.is_over(segment):
+                updates += self.listener.ended(segment)[0]
+                endpointer.cut(lull)
+            else:
+                updates += self.listener.grown(segment)
         del self._frames[: len(self._frames) - (endpointer.frames - endpointer.keep_from)]
         return updates
 
@@ -170,14 +184,6 @@ class Segmenter:
             finals = self.listener.ended(segment)[0]
         self._restart()
         return finals
-
-    def stall(self, start: float, end: float) -> list[Update]:
-        """No frame came between these times. The next tick is at `end`."""
-        updates = [
-            u for gap in self._bridge.interrupt(Problem.NO_FRAMES, self.tick) for u in self._break(gap)
-        ]
-        self.origin = end - self.tick / FPS
-        return [u if u.final else replace(u, start=round(start, 3), end=round(end, 3)) for u in updates]
 
     def awaits(self, frames: int) -> bool:
         """Whether this many more frames of rest could end an utterance."""

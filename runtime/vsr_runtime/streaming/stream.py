@@ -17,9 +17,7 @@ from vsr_runtime.vision.face_mesh import LIPS
 from vsr_runtime.vision.frames import TRACK, Frame, FrameOptions, Region, frame_of
 from vsr_runtime.vision.lip_crop import MouthCropper, MouthFrame
 from vsr_runtime.vision.quality import PictureQuality, quality_of
-from vsr_runtime.vision.timestamps import Resampler, Timeline, UnitCheck
-
-_STALL_SECONDS = 1.0
+from vsr_runtime.vision.timestamps import Resampler, Timeline
 
 
 class Reader(Protocol):
@@ -66,7 +64,7 @@ class Stream:
         """
         picture = frame_of(frame, self._options.region, True, landmarks)
         with self._lock:
-            for time, one in self._timeline.push(self._unit.seconds(timestamp), picture):
+            for time, one in self._timeline.push(timestamp, picture):
                 self._push(time, one)
             return self._drain()
 
@@ -143,8 +141,11 @@ class Stream:
         return self._segmenter.listener
 
     def _start_recording(self, listener: Listener) -> None:
-        self._segmenter, self._cropper = Segmenter(listener), MouthCropper(listener.options.spec)
-        self._timeline, self._unit, self._last_time = Timeline[Frame](), UnitCheck(), 0.0
+        self._segmenter, self._cropper = (
+            Segmenter(listener, is_live=True),
+            MouthCropper(listener.options.spec),
+        )
+        self._timeline, self._last_time = Timeline[Frame](checks_unit=True), 0.0
         self._resampler: Resampler[Frame] | None = None
         self._group: list[Frame] = []
 
@@ -163,18 +164,18 @@ class Stream:
     def _push(self, time: float, picture: Frame) -> None:
         if self._resampler is None:
             self._resampler, self._segmenter.origin = Resampler(time, picture, math.inf), time
-        elif time - self._last_time >= _STALL_SECONDS:
-            self._group += self._resampler.finish()
+            self._last_time, self._skipped = time, 0.0
+        # A second of a stall is enough to make it a gap. The rest is skipped, however long it was.
+        skipped = max(time - self._last_time - 1, 0)
+        self._last_time, self._skipped = time, self._skipped + skipped
+        for tick in self._resampler.push(time - self._skipped, picture):
+            self._group.append(tick)
+            if len(self._group) == self._options.mesh_every:
+                self._track()
+                self._skip_to_the_pause()
+        if skipped:
             self._catch_up()
-            self._note(self._segmenter.stall(self._last_time, time))
-            self._resampler = Resampler(time, picture, math.inf)
-        else:
-            for tick in self._resampler.push(time, picture):
-                self._group.append(tick)
-                if len(self._group) == self._options.mesh_every:
-                    self._track()
-                    self._skip_to_the_pause()
-        self._last_time = time
+            self._segmenter.origin += skipped
 
     def _track(self) -> None:
         group, self._group = self._group, []

@@ -54,14 +54,14 @@ def naming(frames: Any) -> Iterator[None]:
 def track_mouths(
     frames: Any, spec: CropSpec, options: FrameOptions, max_seconds: float = MAX_SECONDS
 ) -> Iterator[MouthFrame]:
-    """One look for each 25 fps tick."""
+    """One for each 25 fps tick."""
     if isinstance(frames, str | os.PathLike):
         options = replace(options, color="rgb")
     return crop_mouths(FaceFollower(options).follow(frames_from(frames, options, max_seconds)), spec)
 
 
 def crop_mouths(steps: Iterable[TrackedFrame], spec: CropSpec) -> Iterator[MouthFrame]:
-    feed = MouthCropper(spec)
+    cropper = MouthCropper(spec)
     for step in steps:
-        yield from feed.push(step)
-    yield from feed.flush()
+        yield from cropper.push(step)
+    yield from cropper.flush()

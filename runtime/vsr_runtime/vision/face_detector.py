@@ -48,17 +48,14 @@ class Square:
             round(self.side),
         )
 
+    def scaled(self, across: float, down: float) -> "Square":
+        return Square(self.x * across, self.y * down, self.side * min(across, down), self.angle)
+
     def distance_to(self, other: "Square") -> float:
         return math.dist((self.x, self.y), (other.x, other.y))
 
     def overlaps(self, other: "Square") -> bool:
         return self.distance_to(other) < max(self.side, other.side) / 2
-
-
-@dataclass(frozen=True)
-class Detection:
-    box: Square
-    score: float
 
 
 class _Detector:
@@ -72,7 +69,8 @@ class _Detector:
         ]
         self._anchors = np.concatenate(centres)
 
-    def __call__(self, picture: Pixels, area: Square) -> Iterator[Detection]:
+    def __call__(self, picture: Pixels, area: Square) -> Iterator[tuple[float, Square]]:
+        """Each find's score and box."""
         # Looking at twice the size and halving keeps small faces from breaking up.
         view = cv2.resize(
             area.view(picture, 2 * self._size), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA
@@ -86,7 +84,7 @@ class _Detector:
             x, y = centre + to_picture[:, 2]
             across, down = other_eye - eye
             side = float(rows[1].max()) * area.side / self._size
-            yield Detection(Square(x, y, side, math.atan2(down, across)), float(scores[index]))
+            yield float(scores[index]), Square(x, y, side, math.atan2(down, across))
 
 
 @cache
@@ -99,18 +97,18 @@ def _full_range() -> _Detector:
     return _Detector("full_range", 192, [(48, 1)])
 
 
-def detect_faces(picture: Pixels, angle: float = 0.0) -> list[Detection]:
+def detect_faces(picture: Pixels, angle: float = 0.0) -> list[Square]:
     """Faces that stand roughly at `angle`, largest first."""
     height, width = picture.shape[:2]
     whole = Square(width / 2, height / 2, max(width, height), angle)
     near = list(_short_range()(picture, whole))
     # The slower detector only adds faces that are smaller than this one.
-    if any(face.score > _SURE_SCORE and face.box.side > _NEAR_SHARE * whole.side for face in near):
+    if any(score > _SURE_SCORE and box.side > _NEAR_SHARE * whole.side for score, box in near):
         return _largest_first(near)
     return _largest_first([*_full_range()(picture, whole), *near])
 
 
-def detect_distant_faces(picture: Pixels, angle: float = 0.0) -> list[Detection]:
+def detect_far_faces(picture: Pixels, angle: float = 0.0) -> list[Square]:
     """Faces too small to show in the whole picture, from overlapping tiles of halving size."""
     height, width = picture.shape[:2]
     side = max(width, height) * 9 / 16
@@ -123,16 +121,10 @@ def detect_distant_faces(picture: Pixels, angle: float = 0.0) -> list[Detection]
     return []
 
 
-def detect_near(picture: Pixels, last: Square) -> list[Detection]:
-    """The face that was last seen at `last`, if it is still about there and about that size."""
+def detect_near(picture: Pixels, last: Square) -> list[Square]:
+    """Faces about where one was last seen, however small it is in the whole picture."""
     found = _full_range()(picture, Square(last.x, last.y, 3 * last.side, last.angle))
-    same = [face for face in found if face.box.overlaps(last) and has_size_of(face, last)]
-    return _largest_first(same)
-
-
-def has_size_of(face: Detection, region: Square) -> bool:
-    """A mesh's region is about one and a half times the detector's box."""
-    return 0.4 < face.box.side / region.side < 1.1
+    return _largest_first([(score, box) for score, box in found if box.overlaps(last)])
 
 
 def _tile_centres(extent: int, side: float) -> list[float]:
@@ -142,9 +134,10 @@ def _tile_centres(extent: int, side: float) -> list[float]:
     return [float(centre) for centre in np.linspace(side / 2, extent - side / 2, count)]
 
 
-def _largest_first(detections: list[Detection]) -> list[Detection]:
-    kept: list[Detection] = []
-    for face in sorted(detections, key=lambda face: -face.score):
-        if not any(face.box.overlaps(better.box) for better in kept):
-            kept.append(face)
-    return sorted(kept, key=lambda face: -face.box.side)
+def _largest_first(scored: list[tuple[float, Square]]) -> list[Square]:
+    """After non-maximum suppression."""
+    kept: list[Square] = []
+    for _, box in sorted(scored, key=lambda one: -one[0]):
+        if not any(map(box.overlaps, kept)):
+            kept.append(box)
+    return sorted(kept, key=lambda box: -box.side)

@@ -14,12 +14,15 @@ from vsr_runtime.threads import submit
 from vsr_runtime.vision.face_detector import Square
 from vsr_runtime.vision.face_mesh import Face
 from vsr_runtime.vision.frames import Frame, FrameOptions, Region
-from vsr_runtime.vision.landmarks import FacePicker
+from vsr_runtime.vision.identity import Likeness, likeness_of
 from vsr_runtime.vision.precropped import refuse_a_crop
-from vsr_runtime.vision.tracker import FaceTracker, faces_beside, looks_blue
+from vsr_runtime.vision.quality import HARMLESS_FRAMES
+from vsr_runtime.vision.tracker import FaceTracker, faces_beside
 
-# Threads that seldom wait for each other are faster. Large pictures get few groups, to bound the memory.
-_BYTES_AHEAD, _GROUPS_AHEAD = 24_000_000, (2, 25)
+LOOKAHEAD = 6
+"""Each crop waits for this many ticks, which steady it and can still overturn the choice of its face."""
+# Threads that seldom wait for each other are faster. This bounds the pictures that are decoded ahead.
+_BYTES_AHEAD = 24_000_000
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,10 @@ class TrackedFrame:
     frame: Frame
     face: Face | None
     blue_first: bool
-    choice_is_final: bool = True
+    likeness: Likeness | None = None
+    """Where the face was found in this very picture, and not interpolated."""
     chose_again: bool = False
     """The faces before this one were someone else's."""
-    new_face: bool = False
-    """This face has taken the place of another."""
     repeats: int = 0
     """How many ticks before this one showed the very same picture."""
     is_crop: bool = False
@@ -43,21 +45,16 @@ class TrackedFrame:
 
 class FaceFollower:
     def __init__(self, options: FrameOptions) -> None:
-        self._options, self._tracker, self._picker = options, FaceTracker(), FacePicker()
+        self._options, self._tracker = options, FaceTracker()
         self.latest: TrackedFrame | None = None
-        self._blue_first: bool | None = None
-        self._beside: Region | None = None
+        self._has_chosen, self._ticks, self._other_due = False, 0, 0
         self._other: Region | None = None
-        self._ticks = self._look_again_at = 0
 
     def other_face(self) -> Region | None:
         """The largest face beside the speaker's. It is looked for on demand, and at most twice a second."""
-        if (step := self.latest) and step.face and self._ticks >= self._look_again_at:
-            others = faces_beside(step.frame.picture, step.face.region())
-            self._other, self._look_again_at = (
-                others[0].box.upright() if others else None,
-                self._ticks + FPS // 2,
-            )
+        if (step := self.latest) and step.face and self._ticks >= self._other_due:
+            others = faces_beside(step.frame.picture, step.face.region)
+            self._other, self._other_due = others[0].upright() if others else None, self._ticks + FPS // 2
         return self._other
 
     def follow(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
@@ -74,60 +71,50 @@ class FaceFollower:
                 if not group:
                     break
                 pending.append(submit(worker, self.steps, group))
-                room = _BYTES_AHEAD // (len(group) * group[0].picture.nbytes)
-                while len(pending) > min(max(room, _GROUPS_AHEAD[0]), _GROUPS_AHEAD[1]):
+                while len(pending) > 2 + min(_BYTES_AHEAD // (len(group) * group[0].picture.nbytes), FPS):
                     yield from pending.popleft().result()
             yield from (step for steps in pending for step in steps.result())
 
     def steps(self, group: list[Frame]) -> list[TrackedFrame]:
-        moves = (
-            self.latest is not None and group[-1] is not self.latest.frame and not self._resized(group[-1])
-        )
-        may_interpolate = moves and len(group) > 1 and all(frame.faces is None for frame in group)
-        interpolated = self._tracker.interpolate(group[-1].picture, len(group)) if may_interpolate else None
-        steps, self._ticks = [], self._ticks + len(group)
+        is_new = self.latest is not None and group[-1] is not self.latest.frame
+        skips = self._has_chosen and is_new and len(group) > 1 and all(one.faces is None for one in group)
+        faces = self._tracker.interpolate(group[-1].picture, len(group)) if skips else None
+        steps = []
         for index, frame in enumerate(group):
-            latest = self.latest
-            if latest is not None and frame is latest.frame:
-                face = interpolated[index] if interpolated else latest.face
+            if (last := self.latest) is not None and frame is last.frame:
+                face = faces[index] if faces else last.face
                 self.latest = replace(
-                    latest, face=face, chose_again=False, new_face=False, repeats=latest.repeats + 1
+                    last, face=face, likeness=None, chose_again=False, repeats=last.repeats + 1
                 )
             elif self._options.cropped:
                 self.latest = TrackedFrame(frame, None, self._options.color == "bgr", is_crop=True)
-            elif frame.faces is None:
-                self.latest = self._tracked(frame, interpolated[index] if interpolated else None)
             else:
-                self.latest = self._picked(frame, frame.faces)
+                self.latest = self._tracked(frame, faces[index] if faces else None, frame is group[-1])
+            self._ticks += bool(self._ticks or self.latest.face)
             steps.append(self.latest)
         return steps
 
-    def _resized(self, frame: Frame) -> bool:
-        return self.latest is not None and frame.picture.shape != self.latest.frame.picture.shape
-
-    def _tracked(self, frame: Frame, interpolated: Face | None) -> TrackedFrame:
-        tracker, color, before = self._tracker, self._options.color, self._tracker.chose_again
-        face = interpolated or tracker.track(frame.picture)
-        blue_first = tracker.blue_first if color is None else color == "bgr"
-        if face is not None and not tracker.choice_is_final:
-            refuse_a_crop(frame.picture, face)
-        if face is not None and tracker.other is not None and self._beside is None:
-            self._beside = _around(tracker.other, face.region(), frame, self._options.region)
+    def _tracked(self, frame: Frame, interpolated: Face | None, was_fitted: bool) -> TrackedFrame:
+        tracker, picture, options, other, chose_again = (
+            self._tracker,
+            frame.picture,
+            self._options,
+            None,
+            False,
+        )
+        if not self._has_chosen and self._ticks >= LOOKAHEAD - HARMLESS_FRAMES and frame.faces is None:
+            self._has_chosen, (other, chose_again) = True, tracker.look_again(picture)
+        face, beside = interpolated or tracker.track(picture, frame.faces), self.latest and self.latest.beside
+        if face is not None and not self._has_chosen and frame.faces is None:
+            refuse_a_crop(picture, face)
         return TrackedFrame(
             frame=frame,
             face=face,
-            blue_first=blue_first,
-            choice_is_final=tracker.choice_is_final,
-            chose_again=tracker.chose_again and not before,
-            new_face=tracker.new_face,
-            beside=self._beside,
+            blue_first=tracker.blue_first if options.color is None else options.color == "bgr",
+            likeness=likeness_of(picture, face) if face and (was_fitted or not interpolated) else None,
+            chose_again=chose_again,
+            beside=_around(other, face.region, frame, options.region) if other and face else beside,
         )
-
-    def _picked(self, frame: Frame, faces: list[Face]) -> TrackedFrame:
-        face, color = self._picker.pick(frame.picture, faces), self._options.color
-        if face is not None and self._blue_first is None:
-            self._blue_first = looks_blue(frame.picture, face.region()) if color is None else color == "bgr"
-        return TrackedFrame(frame, face, bool(self._blue_first), new_face=self._picker.new_face)
 
 
 def _around(other: Square, chosen: Square, frame: Frame, within: Region | None) -> Region:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Face:
         (x, y), (width, height) = self.points.min(axis=0), np.ptp(self.points, axis=0)
         return round(x), round(y), round(width), round(height)
 
+    @cached_property
     def region(self) -> Square:
         """Where the mesh should look in the next frame."""
         across, down = self.points[263] - self.points[33]

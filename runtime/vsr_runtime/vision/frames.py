@@ -16,7 +16,7 @@ from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SOURCE_FPS, too_long
 from vsr_runtime.vision.face_mesh import Face
 from vsr_runtime.vision.landmarks import faces_in
-from vsr_runtime.vision.timestamps import UnitCheck, resample, rising
+from vsr_runtime.vision.timestamps import resample, rising
 from vsr_runtime.vision.video import Span, check_resolution, read_video
 
 Color = Literal["rgb", "bgr"]
@@ -71,10 +71,8 @@ class Frame:
 def frames_from(source: Any, options: FrameOptions, max_seconds: float) -> Iterator[Frame]:
     """One for each tick. A frame that lasts several ticks is the same `Frame` each time."""
     if not isinstance(source, str | os.PathLike):
-        timed, counted = (
-            timed_frames(source, options),
-            isinstance(source, Sized) and options.timestamps is None,
-        )
+        timed = timed_frames(source, options)
+        counted = isinstance(source, Sized) and options.timestamps is None
         if counted and len(source) > (max_seconds + 1) * (options.fps or FPS):
             raise too_long(max_seconds)
         return resample(timed, max_seconds)
@@ -99,9 +97,7 @@ def timed_frames(source: Any, options: FrameOptions) -> Iterator[tuple[float, Fr
         frames = (frame_of(image, region, copy, found) for image, found in pairs)
     if options.timestamps is None:
         return ((index / float(options.fps or FPS), frame) for index, frame in enumerate(frames))
-    unit = UnitCheck()
-    pairs = _beside(frames, options.timestamps, "timestamps")
-    return rising((unit.seconds(time), frame) for frame, time in pairs)
+    return rising(((time, one) for one, time in _beside(frames, options.timestamps, "timestamps")), True)
 
 
 def frame_of(image: Any, region: Region | None, copy: bool, landmarks: Any = TRACK) -> Frame:

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import dropwhile, groupby
 from statistics import median_high
 
 import numpy as np
@@ -15,13 +15,11 @@ from vsr_runtime.vision.lip_crop import MouthFrame
 from vsr_runtime.vision.mouth_check import CROPPED_ADVICE, MouthCrop, Problem
 from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES, moving_frames
 from vsr_runtime.vision.precropped import usual_lips
+from vsr_runtime.vision.quality import HARMLESS_FRAMES
 
-HARMLESS_FRAMES = 2
-"""A camera of 10 fps misses this many ticks in a row. They hide no word, and do not count as made up."""
 LONGEST_BRIDGE_FRAMES = 8
-MOST_BRIDGED_IN_A_SECOND = 12
+# Speech this close to a gap may have gone on inside it. A gap ends after as many new pictures.
 _CLEARANCE_FRAMES = 6
-_GOOD_FRAMES_TO_RESUME = 5
 _WARM_UP_FRAMES = 20
 _FACELESS = (Problem.NO_FACE, Problem.NO_WHOLE_FACE, Problem.NO_LIGHT)
 _ERRORS = dict.fromkeys((*_FACELESS, Problem.NEW_FACE), NoFaceError) | {Problem.NO_FRAMES: VideoError}
@@ -49,7 +47,6 @@ class Gap:
         return self.end - self.start
 
     def touches(self, first: int, end: int) -> bool:
-        """Whether speech in these ticks comes so close that it may have gone on inside the gap."""
         return self.end + _CLEARANCE_FRAMES > first and self.start - _CLEARANCE_FRAMES < end
 
     @property
@@ -60,7 +57,7 @@ class Gap:
     def message(self, when: str = "") -> str:
         cause, remedy = self.problem.value
         rate = f": there are only about {self.fps:.0f} new pictures a second" if self.fps else ""
-        return f"{cause}{when}{rate}. {remedy}"
+        return f"{cause}{rate or when}. {remedy}"
 
     def error(self, when: str | None = None) -> VsrError:
         when = f" from {self.start / FPS:.1f} s to {self.end / FPS:.1f} s" if when is None else when
@@ -68,85 +65,86 @@ class Gap:
 
 
 class GapBridge:
-    """One mouth frame a tick in. Out come unbroken runs of frames, with a `Gap` between two runs."""
+    """One mouth frame a tick in. Out come unbroken runs of frames, with a `Gap` between two runs.
+
+    One rule covers lost faces, holes and slow cameras: a lone missed tick is free, and those that follow it
+    must add up to less than `LONGEST_BRIDGE_FRAMES` in any second.
+    """
 
     def __init__(self) -> None:
-        self.tick = self.unseen = 0
-        self._recent: deque[Problem | None] = deque(maxlen=FPS)
+        self.tick = self.unseen = self._next = 0
+        self._recent: deque[MouthFrame] = deque(maxlen=FPS)
+        self._returning: deque[MouthFrame] = deque(maxlen=_CLEARANCE_FRAMES + LONGEST_BRIDGE_FRAMES)
         self._last: MouthCrop | None = None
         self._gap: Gap | None = None
-        self._returning: list[BridgedFrame] = []
 
     def push(self, frame: MouthFrame) -> Sequence[BridgedFrame | Gap]:
+        gaps = []
         # A cover that hides the mouth also keeps the picture still, and is the better explanation.
-        explained = frame.after is Problem.NO_FRAMES and self._gap is not None
-        gaps = (
-            []
-            if frame.after is None or explained
-            else self.interrupt(frame.after, self.tick - frame.frozen_for)
-        )
-        self.tick += 1
-        self._recent.append(frame.problem)
-        if frame.mouth is None or frame.problem is not None:
-            return [*gaps, *self._miss()]
-        return [*gaps, *self._see(BridgedFrame(self.tick - 1, frame.mouth))]
+        if frame.after and not (frame.after is Problem.NO_FRAMES and self._gap):
+            gaps = self._interrupt(frame.after, self.tick - frame.frozen_for)
+        self.tick, self.unseen = self.tick + 1, self.unseen + 1 if frame.problem else 0
+        self._recent.append(frame)
+        if not frame.is_new:
+            runs = [len(list(run)) for new, run in groupby(one.is_new for one in self._recent) if not new]
+            too_slow = sum(runs) - len(runs) >= LONGEST_BRIDGE_FRAMES
+            if (runs[-1] > HARMLESS_FRAMES) if self._gap else too_slow:
+                return [*gaps, *self._break(runs)]
+        if self._gap is None:
+            return self._bridged(frame, self.tick - 1)
+        self._returning.append(frame)
+        if sum(one.is_new for one in self._returning) < _CLEARANCE_FRAMES:
+            return gaps
+        frames = list(dropwhile(lambda one: not one.is_new, self._returning))
+        self._gap.end = self._next = self.tick - len(frames)
+        self._gap, self._recent = None, deque(frames, maxlen=FPS)
+        return [one for at, seen in enumerate(frames, self._next) for one in self._bridged(seen, at)]
 
     @property
     def problem(self) -> Problem:
         """The commonest of the last second."""
-        return Counter(problem for problem in self._recent if problem is not None).most_common(1)[0][0]
+        problems = Counter(one.problem for one in self._recent if one.problem)
+        return max(problems, key=problems.__getitem__, default=Problem.NO_FRAMES)
 
-    def interrupt(self, problem: Problem, start: int) -> list[Gap]:
-        self._last, self._returning = None, []
+    def _bridged(self, frame: MouthFrame, tick: int) -> list[BridgedFrame]:
+        """Each tick that was missed before this frame takes the nearest that was seen."""
+        if frame.mouth is None or frame.problem is not None:
+            return []
+        before, self._last = self._last or frame.mouth, frame.mouth
+        first, self._next = self._next, tick + 1
+        nearest = [before if 2 * at + 1 < first + tick else frame.mouth for at in range(first, tick)]
+        made_up = len(nearest) > HARMLESS_FRAMES
+        fill = [BridgedFrame(at, replace(m, is_new=False), made_up) for at, m in enumerate(nearest, first)]
+        return [*fill, BridgedFrame(tick, frame.mouth)]
+
+    def _break(self, runs: list[int]) -> list[Gap]:
+        """`runs` are the lengths of the last second's runs of missed ticks."""
+        problem, slow = self.problem, [run for run in runs[:-1] if run > 1]
+        darks = groupby(one.problem in (Problem.NO_LIGHT, Problem.TOO_DARK) for one in self._recent)
+        if sum(is_dark for is_dark, _ in darks) > 2:
+            problem = Problem.PULSING
+        gaps = self._interrupt(problem, self.tick - (max(self.unseen, 1) if self._gap is None else 1))
+        is_steady = len(slow) > 1 and max(runs) <= LONGEST_BRIDGE_FRAMES
+        if self._gap and problem is Problem.NO_FRAMES and is_steady:
+            # Repeats go unseen while the lips rest, so their number in a row tells the rate.
+            self._gap.fps = FPS / (median_high(slow) + 1)
+        return gaps
+
+    def _interrupt(self, problem: Problem, start: int) -> list[Gap]:
+        self._last = None
+        self._returning.clear()
         if self._gap is not None and problem is self._gap.problem:
             self._gap.end = self.tick
             return []
         self._gap = Gap(problem, start, self.tick)
         return [self._gap]
 
-    def _see(self, frame: BridgedFrame) -> list[BridgedFrame]:
-        missed, self.unseen = self.unseen, 0
-        if self._gap is not None:
-            self._returning.append(frame)
-            if len(self._returning) < _GOOD_FRAMES_TO_RESUME:
-                return []
-            frames, self._returning, self._gap, self._last = self._returning, [], None, frame.mouth
-            self._recent.clear()
-            return frames
-        before, self._last = self._last or frame.mouth, frame.mouth
-        nearest = [before] * (missed // 2) + [frame.mouth] * (missed - missed // 2)
-        return [
-            *(
-                BridgedFrame(at, replace(one, is_new=False), missed > HARMLESS_FRAMES)
-                for at, one in enumerate(nearest, frame.tick - missed)
-            ),
-            frame,
-        ]
-
-    def _miss(self) -> list[Gap]:
-        self.unseen, self._returning = self.unseen + 1, []
-        problems = [problem for problem in self._recent if problem is not None]
-        if (
-            self._gap is None
-            and self.unseen <= LONGEST_BRIDGE_FRAMES
-            and len(problems) <= MOST_BRIDGED_IN_A_SECOND
-        ):
-            return []
-        problem = self.problem
-        gaps = self.interrupt(problem, self.tick - (self.unseen if self._gap is None else 1))
-        if problem is Problem.NO_FRAMES and self.unseen <= LONGEST_BRIDGE_FRAMES and self._gap is not None:
-            # Repeats go unseen while the lips rest, so their number in a row tells the rate, and not their
-            # share.
-            runs = [len(list(run)) for one, run in groupby(self._recent) if one is Problem.NO_FRAMES]
-            self._gap.fps = FPS / (median_high(runs) + 1)
-        return gaps
-
 
 def commonest_gap(gaps: Iterable[Gap]) -> Gap:
     """The first with the problem that took the most time. A face that shows beats one that does not."""
     gaps, ticks = list(gaps), Counter[Problem]()
     for gap in gaps:
-        ticks[gap.problem] += gap.end - gap.start
+        ticks[gap.problem] += gap.length
     return max(gaps, key=lambda gap: (ticks[gap.problem], gap.problem not in _FACELESS))
 
 

@@ -1,7 +1,9 @@
 """Whose face this is, as far as places and a rough likeness can tell. Nobody is recognised."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product, starmap
 
 import cv2
 import numpy as np
@@ -9,19 +11,17 @@ import numpy as np
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.limits import FPS
 from vsr_runtime.vision.face_detector import Square
-from vsr_runtime.vision.face_mesh import LEFT_EYE, RIGHT_EYE, Face
+from vsr_runtime.vision.face_mesh import LEFT_EYE, NOSE, RIGHT_EYE, Face
 
-# One face is 0.04 from itself a frame later, and up to 0.45 in poor video. Two people are 0.75 apart
-# typically.
-_SAME_IN_PLACE, _SAME_ELSEWHERE = 0.55, 0.3
+# A face is about 0.1 from itself a few frames later, and two people are typically 0.75 apart.
+_NEW_IN_PLACE = 0.5
 # A lamp can change the tint at once, so that alone never makes a face in its place another.
 _TINT_WEIGHT, _MOST_FOR_TINT = 4.0, 0.3
-_NOSE_BASE, _FINEST = 2, 4
+_FINEST = 4
 _EYE_ROWS, _NOSE_ROWS = (3, 17), (15, 26)
 _ALIGNED = np.array([[16, 24], [48, 24], [32, 48]], np.float32)
-_FORGOTTEN_AFTER = 3 * FPS
-AWAITED_FOR = FPS
-"""For this long, a speaker who is hidden is looked for only where they were."""
+LEFT_AFTER = 3 * FPS
+"""A face that has not been seen for this long has left."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +30,36 @@ class Likeness:
 
     detail: Floats
     tint: Floats
+    place: Square
+    """In widths of the picture."""
 
 
 def likeness_of(picture: Pixels, face: Face) -> Likeness:
     marks = np.array(
-        [face.points[RIGHT_EYE].mean(axis=0), face.points[LEFT_EYE].mean(axis=0), face.points[_NOSE_BASE]]
+        [face.points[RIGHT_EYE].mean(axis=0), face.points[LEFT_EYE].mean(axis=0), face.points[NOSE[2]]]
     )
     warp = cv2.getAffineTransform(marks.astype(np.float32), _ALIGNED)
     # Near the picture's own scale, or fine detail would alias into a new face at each frame.
-    fine = int(np.clip(np.linalg.norm(marks[0] - marks[1]) / 32, 1, _FINEST))
+    fine = min(max(int(math.dist(marks[0], marks[1]) / 32), 1), _FINEST)
     aligned = cv2.warpAffine(picture, warp * fine, (64 * fine, 56 * fine), borderMode=cv2.BORDER_REPLICATE)
     view = cv2.resize(aligned, (32, 28), interpolation=cv2.INTER_AREA).astype(np.float32)
-    grey, tint = view[..., 1], np.log1p(view[12:24, 8:24].mean(axis=(0, 1)))
-    return Likeness(grey - cv2.GaussianBlur(grey, (0, 0), 1.5), tint - tint.mean())
+    grey, tint = view[..., 1], np.log1p(cv2.mean(view[12:24, 8:24])[:3])
+    place = face.region.scaled(1 / picture.shape[1], 1 / picture.shape[1])
+    return Likeness(grey - cv2.GaussianBlur(grey, (0, 0), 1.5), tint - tint.mean(), place)
 
 
-def is_same_face(before: Likeness, after: Likeness, in_place: bool) -> bool:
+def is_new_face(before: Sequence[Likeness], after: Sequence[Likeness]) -> bool:
+    """A change-point test: the two sides must differ by more than the picture's noise makes either vary."""
+    if len(before) < 2:
+        return False
+    limit = _NEW_IN_PLACE if after[0].place.overlaps(before[-1].place) else _NEW_IN_PLACE / 2
+    if _distance(before[-1], after[0]) < limit:
+        return False
+    noise = max(min(starmap(_distance, pairwise(side)), default=0) for side in (before, after))
+    return min(starmap(_distance, product(before, after))) > limit + noise
+
+
+def _distance(before: Likeness, after: Likeness) -> float:
     # A blink changes the eyes and a hand the nose, so either will do. The mesh jitters by a pixel.
     alike = max(
         cv2.matchTemplate(
@@ -53,8 +67,7 @@ def is_same_face(before: Likeness, after: Likeness, in_place: bool) -> bool:
         ).max()
         for top, end in (_EYE_ROWS, _NOSE_ROWS)
     )
-    tint = min(_TINT_WEIGHT * float(np.abs(after.tint - before.tint).sum()), _MOST_FOR_TINT)
-    return bool(1 - alike + tint < (_SAME_IN_PLACE if in_place else _SAME_ELSEWHERE))
+    return float(1 - alike + min(_TINT_WEIGHT * np.abs(after.tint - before.tint).sum(), _MOST_FOR_TINT))
 
 
 class Bystanders:
@@ -63,17 +76,14 @@ class Bystanders:
     def __init__(self, regions: Sequence[Square] = ()) -> None:
         self._last_seen = dict.fromkeys(regions, 0)
 
-    def others_among(self, regions: Sequence[Square], lost_for: int) -> list[int]:
-        """The indices of the faces that are no bystander's."""
-        known = {one: at for one, at in self._last_seen.items() if lost_for - at <= _FORGOTTEN_AFTER}
-        free, followed = list(range(len(regions))), {}
-        for last, seen_at in known.items():
-            near = [index for index in free if regions[index].overlaps(last)]
-            if near:
-                nearest = min(near, key=lambda i: regions[i].distance_to(last))
+    def others_among(self, regions: Sequence[Square], lost_for: int) -> list[Square]:
+        """The faces that are no bystander's."""
+        free, followed = list(regions), {}
+        for last, seen_at in self._last_seen.items():
+            if lost_for - seen_at > LEFT_AFTER:
+                continue
+            if nearest := min(filter(last.overlaps, free), key=last.distance_to, default=None):
                 free.remove(nearest)
-                followed[regions[nearest]] = lost_for
-            else:
-                followed[last] = seen_at
+            followed[nearest or last] = lost_for if nearest else seen_at
         self._last_seen = followed
         return free

@@ -3,21 +3,32 @@
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.limits import FPS
-from vsr_runtime.vision.face_follower import TrackedFrame
+from vsr_runtime.vision.face_follower import LOOKAHEAD, TrackedFrame
 from vsr_runtime.vision.face_mesh import LEFT_EYE, LIPS, NOSE, RIGHT_EYE, Face
 from vsr_runtime.vision.frames import Region
-from vsr_runtime.vision.freezes import FEWEST_FROZEN, Change, change_between, is_jump
+from vsr_runtime.vision.identity import Likeness, is_new_face
 from vsr_runtime.vision.lip_clip import CropSpec
-from vsr_runtime.vision.mouth_check import MouthCrop, Problem, find_problem, is_dark
+from vsr_runtime.vision.mouth_check import MouthCrop, Problem, find_problem, is_unlit
+from vsr_runtime.vision.movement import MOVING_FROM
 from vsr_runtime.vision.precropped import as_mouth, may_be_a_crop
+from vsr_runtime.vision.quality import (
+    HARMLESS_FRAMES,
+    Change,
+    ChangeMeter,
+    deflickered,
+    is_leap,
+    is_repeat,
+    peak,
+)
+from vsr_runtime.vision.tracker import LEAP
 
 # Where the eyes, the nose and the mouth lie on Auto-AVSR's 256x256 canvas, as x + iy.
 _REFERENCE = np.array([102.07 + 94.27j, 156.36 + 93.58j, 129.00 + 135.90j, 129.31 + 157.82j])
@@ -26,7 +37,6 @@ _ANCHOR_POINTS = np.concatenate([LEFT_EYE, RIGHT_EYE, NOSE, LIPS])
 _ANCHOR_SIZES = np.array([len(group) for group in (LEFT_EYE, RIGHT_EYE, NOSE, LIPS)])
 _ANCHOR_STARTS = _ANCHOR_SIZES.cumsum() - _ANCHOR_SIZES
 _CANVAS_WIDTH_OF_CROP = 96
-SMOOTHING_RADIUS = 6
 
 
 @dataclass(frozen=True)
@@ -40,16 +50,20 @@ class MouthPatch:
     patch_step: int  # picture pixels per patch pixel
     mouth_in_frame: bool
 
+    @cached_property
+    def eyes(self) -> complex:
+        return complex(self.anchors[1] - self.anchors[0])
+
 
 def cut_patch(picture: Pixels, face: Face, spec: CropSpec, blue_first: bool) -> MouthPatch:
     marks = face.points[_ANCHOR_POINTS].astype(float, copy=False)
     points, lips = marks.view(complex)[:, 0], marks[-len(LIPS) :]
     anchors = np.add.reduceat(points, _ANCHOR_STARTS) / _ANCHOR_SIZES
     height, width = picture.shape[:2]
-    shrink = 1 / abs(_to_crop_scale(anchors, spec))
-    step = max(int(shrink), 1)
-    # Wide enough for any turn of the crop, and for what smoothing may shift it by.
-    half = math.ceil(0.65 * math.hypot(spec.height, spec.width) * shrink / step) + 2
+    to_picture = 1 / _to_crop_scale(anchors, spec)
+    step = max(int(abs(to_picture)), 1)
+    # Wide enough for the turned crop, and for what smoothing may scale and shift it by.
+    half = math.ceil(0.65 * max(spec.shape[:2]) * (abs(to_picture.real) + abs(to_picture.imag)) / step) + 2
     mouth = complex(anchors[3])
     left, top = round(mouth.real) - half * step, round(mouth.imag) - half * step
     pixels = _window(picture, left, top, 2 * half * step)
@@ -106,16 +120,6 @@ def _window(picture: Pixels, left: int, top: int, side: int) -> Pixels:
     )
 
 
-_DARK_PICTURE = 30
-_FROZEN_AFTER = 2
-_LONGEST_WAIT = 50
-# No head comes nearer or turns by this share in one frame, so it is a cut or a change of size.
-_CUT = 0.12
-_FRAMES_AFTER_A_JUMP = 3
-# A cover that comes and goes between two checks is too brief to hide a word.
-_COVER_CHECK_EVERY = 3
-
-
 @dataclass(frozen=True)
 class MouthFrame:
     """One tick's mouth, and why it cannot be read."""
@@ -128,117 +132,134 @@ class MouthFrame:
     beside: Region | None = None
     """Where another face is."""
 
+    @property
+    def is_new(self) -> bool:
+        return self.mouth is not None and self.problem is None and self.mouth.is_new
+
 
 @dataclass
-class _Waiting:
-    patch: MouthPatch | None
+class _Tick:
+    """A `TrackedFrame` without its picture."""
+
+    source: MouthPatch | MouthCrop | None
     problem: Problem | None
-    new_face: bool = False
-    change: Change = field(default_factory=Change)
+    change: Change | None
+    repeats: int
+    likeness: Likeness | None
+    earlier_faces: Sequence[Likeness]
+    beside: Region | None
     frozen_for: int = 0
-    """Of a long freeze that ends with this frame."""
-    shot: int = 0
-    repeats: int = 0
-    ready: MouthFrame | None = None
-    """Where there is nothing to steady."""
+    """Of a long freeze that began in mid-movement, and ends with this tick."""
 
 
 class MouthCropper:
-    """Faces in, checked mouth crops out, a few ticks later: each crop is steadied by its neighbours."""
+    """Faces in, checked mouth crops out, a few ticks later: each is steadied and judged by its neighbours."""
 
     def __init__(self, spec: CropSpec) -> None:
-        self._spec = spec
-        self._past: deque[_Waiting] = deque(maxlen=SMOOTHING_RADIUS)
-        self._waiting: deque[_Waiting] = deque()
-        self._last: tuple[Pixels, MouthPatch] | None = None
-        self._shot = self._frozen_for = self._readable_for = 0
-        self._beside: Region | None = None
+        self._spec, self._meter = spec, ChangeMeter()
+        self._ticks: deque[_Tick] = deque(maxlen=2 * LOOKAHEAD + 1)
+        self._faces: deque[Likeness] = deque(maxlen=LOOKAHEAD // 2)
+        self.waiting = self._frozen_for = 0
+        self._froze_in_movement = self._had_problem = False
         self.recent: deque[MouthFrame] = deque(maxlen=FPS)
 
     def push(self, step: TrackedFrame) -> list[MouthFrame]:
-        waiting, self._beside = self._waiting, step.beside
         if step.chose_again:
-            for one in waiting:
-                one.patch, one.problem = None, Problem.NO_FACE
-        waiting.append(self._cut_patch(step))
-        self._note_repeats(step.repeats)
-        mouth_frames = []
-        # The first faces wait until the tracker has had its second look.
-        while len(waiting) > SMOOTHING_RADIUS and (
-            step.choice_is_final or waiting[0].patch is None or len(waiting) > _LONGEST_WAIT
-        ):
-            mouth_frames.append(self._crop(0))
-            self._past.append(waiting.popleft())
-        self.recent += mouth_frames
-        return mouth_frames
-
-    @property
-    def waiting(self) -> int:
-        return len(self._waiting)
+            self._faces.clear()
+            for one in self._ticks:
+                one.source, one.problem = None, Problem.NO_FACE
+        self._ticks.append(tick := self._observe(step))
+        self._faces += [step.likeness] if step.likeness else []
+        self._note_repeats(tick)
+        self.waiting += 1
+        return self._emit([self._crop(-self.waiting)] if self.waiting > LOOKAHEAD else [])
 
     def peek(self) -> list[MouthFrame]:
         """The ticks that still wait, as they would come out if nothing followed."""
-        return list(map(self._crop, range(len(self._waiting))))
+        return list(map(self._crop, range(-self.waiting, 0)))
 
     def flush(self) -> list[MouthFrame]:
-        mouth_frames = self.peek()
-        self._past.extend(self._waiting)
-        self._waiting.clear()
-        return mouth_frames
+        return self._emit(self.peek())
 
     rest = flush
 
-    def _cut_patch(self, step: TrackedFrame) -> _Waiting:
-        picture = step.frame.picture
-        if step.repeats > _FROZEN_AFTER:
-            return _Waiting(None, Problem.NO_FRAMES)
-        if step.is_crop:
-            mouth = as_mouth(picture, self._spec, step.blue_first)
-            return _Waiting(None, None, ready=MouthFrame(mouth, Problem.TOO_DARK if is_dark(mouth) else None))
-        if step.face is None:
-            sparse = max(max(picture.shape) // 48, 1)
-            dark = np.percentile(picture[::sparse, ::sparse], 99) < _DARK_PICTURE
-            unseen = Problem.NO_WHOLE_FACE if may_be_a_crop(picture) else Problem.NO_FACE
-            return _Waiting(None, Problem.NO_LIGHT if dark else unseen)
-        patch, change = cut_patch(picture, step.face, self._spec, step.blue_first), Change()
-        if self._last is not None:
-            eyes, earlier_eyes = (complex(one.anchors[1] - one.anchors[0]) for one in (patch, self._last[1]))
-            self._shot += step.new_face or abs(eyes - earlier_eyes) > _CUT * abs(earlier_eyes)
-            if not step.repeats:
-                change = change_between(self._last[0], picture, complex(patch.anchors[3]), 0.6 * abs(eyes))
-        self._last = picture, patch
-        return _Waiting(
-            patch, None, new_face=step.new_face, change=change, shot=self._shot, repeats=step.repeats
-        )
+    def _emit(self, frames: list[MouthFrame]) -> list[MouthFrame]:
+        self.waiting -= len(frames)
+        self.recent += frames
+        return frames
 
-    def _note_repeats(self, by_timestamps: int) -> None:
-        newest, *earlier = reversed(self._waiting)
-        missing = [newest, *earlier][:by_timestamps] if by_timestamps == _FROZEN_AFTER else []
-        if newest.change.frozen:
-            self._frozen_for += 1
-        elif not by_timestamps:
-            if self._frozen_for > SMOOTHING_RADIUS:
-                newest.frozen_for = self._frozen_for
-            elif self._frozen_for >= FEWEST_FROZEN and is_jump(newest.change):
-                missing = earlier[: self._frozen_for]
-            self._frozen_for = 0
-        for one in missing:
+    def _observe(self, step: TrackedFrame) -> _Tick:
+        picture, problem, change = step.frame.picture, None, None
+        source: MouthPatch | MouthCrop | None = None
+        if step.repeats > HARMLESS_FRAMES:
+            problem = Problem.NO_FRAMES
+        elif step.is_crop:
+            source = as_mouth(picture, self._spec, step.blue_first)
+            change = self._meter.measure(picture, complex(*picture.shape[1::-1]) / 2, picture.shape[1] / 2)
+        elif step.face is not None:
+            source = cut_patch(picture, step.face, self._spec, step.blue_first)
+            change = self._meter.measure(picture, complex(source.anchors[3]), abs(source.eyes))
+        elif is_unlit(picture):
+            problem = Problem.NO_LIGHT
+        else:
+            problem = Problem.NO_WHOLE_FACE if may_be_a_crop(picture) else Problem.NO_FACE
+        return _Tick(source, problem, change, step.repeats, step.likeness, tuple(self._faces), step.beside)
+
+    def _note_repeats(self, newest: _Tick) -> None:
+        """Repeats are lost frames if the timestamps say so, or if the picture then leaps."""
+        ticks, run, lost = list(self._ticks), self._frozen_for, []
+        self._frozen_for = run + 1 if newest.change and newest.change.frozen else 0
+        if not run:
+            self._froze_in_movement = peak(_changes(ticks[-1 - LOOKAHEAD // 2 : -1])) > MOVING_FROM
+        if newest.repeats > HARMLESS_FRAMES:
+            lost = ticks[-newest.repeats :]
+        elif newest.change and is_leap(newest.change) and run > HARMLESS_FRAMES:
+            if run <= LOOKAHEAD:
+                lost = ticks[-1 - run : -1]
+            elif self._froze_in_movement:  # otherwise it was a rest, and then a cut
+                newest.frozen_for = run
+        for one in lost:
             one.problem = Problem.NO_FRAMES
 
     def _crop(self, index: int) -> MouthFrame:
-        current = self._waiting[index]
-        if current.patch is None:
-            return current.ready or MouthFrame(None, current.problem)
-        near = [*self._past, *islice(self._waiting, index + SMOOTHING_RADIUS + 1)]
-        near = near[max(len(self._past) + index - SMOOTHING_RADIUS, 0) :]
-        patches = [one.patch for one in near if one.patch is not None and one.shot == current.shot]
-        mouth = crop_mouth(current.patch, patches, self._spec)
-        mouth = replace(mouth, is_new=False) if current.change.frozen or current.repeats else mouth
-        problem = current.problem or find_problem(mouth, self._readable_for % _COVER_CHECK_EVERY == 0)
-        self._readable_for = 0 if problem else self._readable_for + 1
-        following = [one.change for one in islice(self._waiting, index + 1, index + 1 + _FRAMES_AFTER_A_JUMP)]
-        if current.frozen_for and not current.new_face and is_jump(current.change, following):
-            return MouthFrame(mouth, problem, after=Problem.NO_FRAMES, frozen_for=current.frozen_for)
-        return MouthFrame(
-            mouth, problem, after=Problem.NEW_FACE if current.new_face else None, beside=self._beside
-        )
+        ticks, index = list(self._ticks), len(self._ticks) + index
+        now, before, after = ticks[index], ticks[max(index - LOOKAHEAD, 0) : index], ticks[index + 1 :]
+        if (source := now.source) is None:
+            return MouthFrame(None, now.problem)
+        if isinstance(source, MouthPatch):
+            mouth = self._steadied(source, now.change, [*before, now, *after])
+            may_be_covered = now.likeness or self._had_problem or (now.change and is_leap(now.change))
+            problem = now.problem or find_problem(mouth, bool(may_be_covered))
+        else:
+            mouth, problem = source, now.problem or (None if now.change else Problem.TOO_DARK)
+        self._had_problem = problem is not None
+        near = 2 * HARMLESS_FRAMES  # enough to reach both ends of a picture that is shown at 5 fps
+        earlier, later = _changes(before[-near:]), _changes(after[:near])
+        # Next to a tick that is known to be missed, a small change is a slow moment of a slow camera.
+        is_timed = any(one.repeats or not one.change for one in (*before[-1:], *after[:1]))
+        may_repeat = now.change if now.change and (now.change.frozen or not is_timed) else None
+        if now.repeats or (may_repeat and is_repeat(may_repeat, earlier, later)):
+            mouth = replace(mouth, is_new=False)
+        later_faces = [one.likeness for one in (now, *after) if one.likeness]
+        if now.likeness and is_new_face(now.earlier_faces, later_faces):
+            return MouthFrame(mouth, problem, Problem.NEW_FACE)
+        if now.frozen_for and now.change and is_leap(now.change, later[:-1]):
+            return MouthFrame(mouth, problem, Problem.NO_FRAMES, now.frozen_for)
+        return MouthFrame(mouth, problem, beside=now.beside)
+
+    def _steadied(self, patch: MouthPatch, change: Change | None, around: Sequence[_Tick]) -> MouthCrop:
+        """By the lit neighbours that are of the same shot."""
+        lit = [
+            (one.source, one.change) for one in around if one.change and isinstance(one.source, MouthPatch)
+        ]
+        shot = [(one, seen) for one, seen in lit if abs(one.eyes - patch.eyes) <= 2 * LEAP * abs(patch.eyes)]
+        if change is None:
+            return crop_mouth(patch, [patch], self._spec)
+        rows = patch.patch_origin.imag + patch.patch_step * np.arange(len(patch.pixels))
+        pixels = deflickered(patch.pixels, rows, change, [seen for _, seen in shot])
+        patch = patch if pixels is patch.pixels else replace(patch, pixels=pixels)
+        return crop_mouth(patch, [one for one, _ in shot], self._spec)
+
+
+def _changes(ticks: Sequence[_Tick]) -> list[Change]:
+    return [one.change for one in ticks if one.change]

@@ -12,7 +12,7 @@ MIN_EYE_DISTANCE = 14
 CROPPED_ADVICE = (
     "If the video is already cropped to the mouth, say so with --cropped (cropped=True in Python)."
 )
-_DARKEST_MEAN = 12
+DARKEST_MEAN = 12
 _DIM_MEAN = 30
 # Plain covers measure under 0.03, and bare mouths over 0.07, even behind a beard at a low bit rate.
 _WEAKEST_SEAM = 0.04
@@ -27,11 +27,12 @@ class Problem(Enum):
     NO_FACE = "the face is lost", "Keep the whole face in view, and turned to the camera."
     NO_WHOLE_FACE = "no whole face shows", f"Keep the whole face in view. {CROPPED_ADVICE}"
     NO_LIGHT = "the face is lost", "The picture is too dark: add light from the front."
-    NEW_FACE = "another face has taken the speaker's place", "Keep one speaker in view."
+    NEW_FACE = "the picture cuts to a different-looking speaker", "Keep one speaker in view."
     NO_FRAMES = "frames are missing", "Record at a steady 15 fps or more."
     OUT_OF_FRAME = "the mouth is out of frame", "Keep the whole face in view."
     TOO_SMALL = "the face is too small to read", "Move closer, or record at a higher resolution."
     TOO_DARK = "the mouth is too dark to read", "Add light from the front."
+    PULSING = "the light pulses", "Use a steady light, and not an infrared camera."
     COVERED = "the mouth is covered", "Keep hands, masks and microphones away, and the picture clear."
 
 
@@ -50,15 +51,16 @@ def find_problem(mouth: MouthCrop, looks_for_cover: bool = True) -> Problem | No
         return Problem.OUT_OF_FRAME
     if mouth.eye_distance < MIN_EYE_DISTANCE:
         return Problem.TOO_SMALL
-    if is_dark(mouth):
+    if cv2.mean(mouth.pixels.reshape(len(mouth.pixels), -1))[0] < DARKEST_MEAN:
         return Problem.TOO_DARK
     if looks_for_cover and seam_contrast(mouth.pixels, mouth.lips) < _WEAKEST_SEAM:
         return Problem.TOO_DARK if mouth.pixels.mean() < _DIM_MEAN else Problem.COVERED
     return None
 
 
-def is_dark(mouth: MouthCrop) -> bool:
-    return bool(cv2.mean(mouth.pixels.reshape(len(mouth.pixels), -1))[0] < _DARKEST_MEAN)
+def is_unlit(picture: Pixels) -> bool:
+    sparse = max(max(picture.shape) // 48, 1)
+    return bool(np.percentile(picture[::sparse, ::sparse], 99) < _DIM_MEAN)
 
 
 def seam_contrast(crop: Pixels, lips: Floats) -> float:

@@ -10,7 +10,7 @@ from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.vision.lip_clip import LipClip
 
 # Lips at rest measure about 0.03, and speech peaks at 0.3.
-_MOVING_FROM = 0.1
+MOVING_FROM = 0.1
 # Speech trails off, so fainter movement counts for a while after clear movement.
 _TRAILING_FROM, _TRAILING_FRAMES = 0.065, 12
 FEWEST_MOVING_FRAMES = 3
@@ -39,8 +39,8 @@ class MovementDetector:
         small = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
         self._recent.append(np.asarray(cv2.GaussianBlur(small, (5, 5), 0.8), np.float32))
         speed = _lip_speed(self._recent[0], self._recent[-1])
-        self._since_clear = 0 if speed >= _MOVING_FROM else self._since_clear + 1
-        return speed >= (_TRAILING_FROM if self._since_clear < _TRAILING_FRAMES else _MOVING_FROM)
+        self._since_clear = 0 if speed >= MOVING_FROM else self._since_clear + 1
+        return speed >= (_TRAILING_FROM if self._since_clear < _TRAILING_FRAMES else MOVING_FROM)
 
 
 def moving_frames(crops: Pixels) -> list[bool]:

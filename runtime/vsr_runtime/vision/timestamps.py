@@ -1,5 +1,6 @@
 """Timestamps as cameras and files give them in, times that rise and then 25 fps ticks out."""
 
+import math
 from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, Generic, TypeVar
@@ -8,15 +9,13 @@ from vsr_runtime.errors import VideoError
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_SOURCE_FPS, too_long
 
 Item = TypeVar("Item")
-HOLE_SECONDS = 0.11
+_HOLE_SECONDS = 0.11
 """Frames further apart than this have lost some between them."""
-_SAME_MOMENT_SECONDS = 1e-4
-_MOST_DROPPED_IN_A_ROW = 30
-_LIKE_MILLISECONDS = 8
+# Times closer than this are the same, whatever rounding a container applied to them.
+_TIE_SECONDS = 1e-4
 # No clock in seconds gets here, and a float that did could not count frames.
 _LATEST_SECONDS = 1e11
-# Breaks ties the same way whatever rounding the container applied to its timestamps.
-_TIE_SECONDS = 1e-4
+_LIKE_MILLISECONDS = 8
 
 
 class Timeline(Generic[Item]):
@@ -26,29 +25,42 @@ class Timeline(Generic[Item]):
     A frame whose timestamp repeats, or is slightly out of order, is dropped.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, checks_unit: bool = False) -> None:
         self._last: float | None = None
         self._unconfirmed: tuple[float, Item] | None = None
         self._offset, self._dropped = 0.0, 0
+        self._checks_unit, self._previous, self._long_steps = checks_unit, math.nan, 0
 
-    def push(self, timestamp: float, frame: Item) -> list[tuple[float, Item]]:
+    def push(self, timestamp: Any, frame: Item) -> list[tuple[float, Item]]:
+        if not isinstance(timestamp, Real):
+            raise VideoError(f"timestamps must be seconds, and one is {timestamp!r}.")
+        timestamp = float(timestamp)
+        self._check_unit(timestamp)
         timed = []
         if abs(timestamp) < _LATEST_SECONDS:  # false of NaN too
             timed = self._confirmed_by(timestamp)
-            if self._last is None or abs(timestamp - self._last) > HOLE_SECONDS:
+            if self._last is None or abs(timestamp - self._last) > _HOLE_SECONDS:
                 self._unconfirmed = timestamp, frame
-            elif timestamp > self._last + _SAME_MOMENT_SECONDS:
+            elif timestamp > self._last + _TIE_SECONDS:
                 timed.append(self._accept(timestamp, frame))
         self._dropped = 0 if timed else self._dropped + 1
-        if self._dropped > _MOST_DROPPED_IN_A_ROW:
+        if self._dropped > FPS:
             raise _stuck(timestamp)
         return timed
 
     def finish(self) -> list[tuple[float, Item]]:
         """A lone frame needs nothing to confirm it."""
         if self._last is None and self._dropped > 1:
-            raise _stuck(self._unconfirmed[0] if self._unconfirmed else float("nan"))
+            raise _stuck(self._previous)
         return [self._accept(*self._unconfirmed)] if self._last is None and self._unconfirmed else []
+
+    def _check_unit(self, timestamp: float) -> None:
+        """Until one short step shows that they are seconds."""
+        step, self._previous = timestamp - self._previous, timestamp
+        self._checks_unit &= not 0 < step < _LIKE_MILLISECONDS
+        self._long_steps += step >= _LIKE_MILLISECONDS
+        if self._checks_unit and self._long_steps > 1:
+            raise VideoError(f"the timestamps are {step:g} apart. Give seconds, not ms.")
 
     def _confirmed_by(self, following: float) -> list[tuple[float, Item]]:
         jump, self._unconfirmed = self._unconfirmed, None
@@ -64,30 +76,11 @@ class Timeline(Generic[Item]):
         return timestamp + self._offset, frame
 
 
-def rising(timed_frames: Iterable[tuple[float, Item]]) -> Iterator[tuple[float, Item]]:
-    timeline: Timeline[Item] = Timeline()
-    for timestamp, frame in timed_frames:
+def rising(frames: Iterable[tuple[float, Item]], checks_unit: bool = False) -> Iterator[tuple[float, Item]]:
+    timeline = Timeline[Item](checks_unit)
+    for timestamp, frame in frames:
         yield from timeline.push(timestamp, frame)
     yield from timeline.finish()
-
-
-class UnitCheck:
-    """Checks that a program's timestamps are numbers, and in seconds."""
-
-    def __init__(self) -> None:
-        self._last: float | None = None
-        self._count, self._sparse_steps, self._in_seconds = 0, 0, False
-
-    def seconds(self, timestamp: Any) -> float:
-        if not isinstance(timestamp, Real):
-            raise VideoError(f"timestamps must be seconds, but number {self._count} is {timestamp!r}.")
-        step = 0.0 if self._last is None else float(timestamp) - self._last
-        self._last, self._count = float(timestamp), self._count + 1
-        self._in_seconds |= 0 < step < _LIKE_MILLISECONDS
-        self._sparse_steps += step >= _LIKE_MILLISECONDS
-        if self._sparse_steps > 1 and not self._in_seconds:
-            raise VideoError(f"the timestamps are {step:g} apart. Give seconds, not ms.")
-        return self._last
 
 
 class Resampler(Generic[Item]):
@@ -104,7 +97,7 @@ class Resampler(Generic[Item]):
         if time <= self._held_time:
             return []
         # A hole stays one run of the same frame, so that it can be seen for what it is.
-        is_hole = time - self._held_time > HOLE_SECONDS
+        is_hole = time - self._held_time > _HOLE_SECONDS
         ticks = self._until((time - 0.5 / FPS if is_hole else (self._held_time + time) / 2) + _TIE_SECONDS)
         self._held, self._held_time, self._step = frame, time, time - self._held_time
         return ticks + self._until(min(time + _TIE_SECONDS, self._max_seconds - _TIE_SECONDS))
