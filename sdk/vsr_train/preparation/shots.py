@@ -96,5 +96,5 @@ def face_tracks(video: Path) -> list[FaceTrack]:
 
 def _noting(steps: Iterable[TrackedFrame], regions: list[Square | None]) -> Iterator[TrackedFrame]:
     for step in steps:
-        regions.append(step.face.region() if step.face else None)
+        regions.append(step.face.region if step.face else None)
         yield step

@@ -12,7 +12,6 @@ import numpy as np
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.progress import OnProgress, Progress
-from vsr_runtime.vision.contact_sheet import encode_picture
 from vsr_train.preparation.face_chips import CHIP_SIDE, chips_of
 from vsr_train.preparation.speakers import spread
 from vsr_train.preparation.tables import Entry, id_of
@@ -66,4 +65,4 @@ def _draw(corpus: Path, job: tuple[str, list[str]]) -> None:
         cv2.putText(
             sheet, id_of(clip), corner, cv2.FONT_HERSHEY_SIMPLEX, 0.36, (255, 255, 255), 1, cv2.LINE_AA
         )
-    write_file(corpus / name, encode_picture(sheet, Path(name)))
+    write_file(corpus / name, cv2.imencode(Path(name).suffix, sheet)[1].tobytes())
