@@ -1,4 +1,4 @@
-"""Turns float32 graphs into FP16 or INT8 ones, and keeps in float the layers that cannot bear it."""
+"""Turns float32 graphs into FP16 or INT8 ones, and keeps in float the layers that are too sensitive."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -94,9 +94,8 @@ def _started(paths: list[Path], manifest: Manifest, form: _Form) -> Graphs:
 
 def _watch(source: Path, manifest: Manifest, samples: Sequence[Sample]) -> tuple[Reference, list[Ranges]]:
     watchers = [Watcher(source / name, source / f"watched-{name}") for name in manifest.graphs]
-    return Reference(Graphs("cpu", watchers, manifest.decoder, manifest.frame_outputs), samples), [
-        one.ranges for one in watchers
-    ]
+    reference = Reference(Graphs("cpu", watchers, manifest.decoder, manifest.frame_outputs), samples)
+    return reference, [one.ranges for one in watchers]
 
 
 def _most_sensitive_first(graph: Path, ranges: Ranges) -> list[str | None]:

@@ -1,4 +1,4 @@
-"""Watches how large a graph's values get while it runs."""
+"""Min-max calibration: the range of a graph's values over the runs that it makes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ _sessions: WeakSet[Any] = WeakSet()
 
 @cache
 def load_onnxruntime() -> Any:
-    """On first use, because the import itself can abort the process, and `doctor` must live to say why."""
+    """On first use, because the import itself can abort the process, which `doctor` must report."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

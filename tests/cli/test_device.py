@@ -13,8 +13,8 @@ import pytest
 
 from fake_gpu import install_fake_driver, install_fake_tensorrt
 from helpers import CLIP, FIXTURES, cli
-from vsr_sdk import device
-from vsr_sdk.bench import stages
+from vsr_sdk import BackendError, device
+from vsr_sdk.bench import runner, stages
 from vsr_sdk.cli import backend_trial, diagnosis
 
 
@@ -131,3 +131,22 @@ def test_bench_writes_a_table_json_and_a_plot(tmp_path):
     assert length["seconds"] == 1 and "x real time" in table
     assert report["hardware"]["processor"] in table and "onnxruntime" in table
     assert len(ElementTree.parse(out / "bench.svg").getroot()) > 10
+
+
+def test_bench_compares_engines_with_the_first_and_names_an_absent_backend_once(monkeypatch, tmp_path):
+    def measure(engine, backend, videos, job):
+        if backend != "cpu":
+            raise BackendError(f"the {backend} backend cannot start")
+        network = {"grid-tiny-1": 20, "grid-tiny-2": 8}[engine]
+        medians = dict.fromkeys(stages.STAGES, 1) | {"network": network, "end to end": network + 40}
+        times = {stage: dict.fromkeys(("p50", "p95", "p99"), median) for stage, median in medians.items()}
+        result = {"engine": engine, "backend": backend, "precision": "fp32", "prompt swap ms": times["crop"]}
+        lengths = [{"seconds": 1, "real-time factor": 0.1, "stages": times}]
+        return result | {"lengths": lengths, "cold start s": 1, "peak memory MB": 1}
+
+    monkeypatch.setattr(runner, "_measure", measure)
+    engines = ("--engine", "grid-tiny-1", "--engine", "grid-tiny-2")
+    table = cli("bench", *engines, "--seconds", 1, "--out", tmp_path / "bench").stdout
+    ratios = " ".join(table.partition("Speed against grid-tiny-1")[2].split())
+    assert "grid-tiny-2, fp32, cpu network 2.50x at 1 s end to end 1.25x at 1 s" in ratios
+    assert table.count("the cuda backend") == table.count("the tensorrt backend") == 1

@@ -28,8 +28,21 @@ def table(report: dict[str, Any]) -> Iterator[str]:
         yield f"cold start: {result['cold start s']:.2f} s"
         yield "prompt swap: p50 {p50:.2f} ms, p95 {p95:.2f}, p99 {p99:.2f}".format(**swap)
         yield f"peak memory: {result['peak memory MB'] or 'unknown'} MB"
-    for one in report["skipped"]:
-        yield f"\nnot timed: {one['reason']}"
+    if len(report["results"]) > 1:
+        yield from _ratios(*report["results"])
+    for reason in dict.fromkeys(one["reason"] for one in report["skipped"]):
+        yield f"\nnot timed: {reason}"
+
+
+def _ratios(first: dict[str, Any], *others: dict[str, Any]) -> Iterator[str]:
+    yield f"\nSpeed against {_title(first)}, by p50 (above 1 is faster)"
+    for result in others:
+        yield _title(result)
+        for stage in ("network", "end to end"):
+            yield f"  {stage:<14}" + ", ".join(
+                f"{theirs['stages'][stage]['p50'] / own['stages'][stage]['p50']:.2f}x at {own['seconds']:g} s"
+                for own, theirs in zip(result["lengths"], first["lengths"], strict=True)
+            )
 
 
 def plot(report: dict[str, Any]) -> str:

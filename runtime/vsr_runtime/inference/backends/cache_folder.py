@@ -1,4 +1,4 @@
-"""What a device has made of an engine or found out about it, on disk. A damaged file counts as absent."""
+"""Plans, timing caches and probe results on disk, with checksums. A damaged file counts as absent."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ def digest(*facts: object) -> str:
 
 
 class CacheFolder:
-    """The engine's folder, or the user's cache if that is not theirs to write."""
+    """The engine's folder, or the user's cache where that is read-only or built in."""
 
     def __init__(self, engine: Path) -> None:
         users = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vsr-sdk"

@@ -6,14 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import BackendError
-from vsr_runtime.formats.manifest import PROMPT_TERMS_FILE, Manifest, cpu_form
+from vsr_runtime.formats.manifest import Manifest, cpu_form
 from vsr_runtime.inference.backends import driver, onnx_cuda, tensorrt_library
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.halves import HalvedSession
 from vsr_runtime.inference.backends.session import Session
 from vsr_runtime.inference.graphs import Graphs
-
-Opener = Callable[[Path, Manifest], Graphs]
 
 
 def start(folder: Path, manifest: Manifest, backend: str) -> Graphs:
@@ -30,42 +28,27 @@ def start(folder: Path, manifest: Manifest, backend: str) -> Graphs:
 def _on_fastest(folder: Path, manifest: Manifest) -> Graphs:
     """Where there is a GPU, it warns of an installed backend that fails, and of ending on the CPU."""
     graphs, failures = None, []
-    for name, opener in _installed_for_gpu().items():
+    for name, is_installed, opener in (
+        ("tensorrt", tensorrt_library.installed_modules, partial(_on_tensorrt, asked_for=False)),
+        ("cuda", onnx_cuda.is_installed, onnx_cuda.open_on_cuda),
+    ):
         try:
-            graphs = opener(folder, manifest)
-            break
+            graphs = graphs or (opener(folder, manifest) if is_installed() else None)
         except BackendError as error:
             failures.append(f"{name} cannot start: {error}")
     graphs = graphs or _on_cpu(folder, manifest)
     if (failures or graphs.backend == "cpu") and driver.has_gpu():
         why = " ".join(failures) or "no GPU backend is installed. Run `vsr-sdk doctor`."
-        warnings.warn(
-            f"Reading with the {graphs.backend} backend, as {why} Ask for it by name to silence this.",
-            stacklevel=1,
-        )
+        message = f"Reading with the {graphs.backend} backend, as {why} Ask for it by name to silence this."
+        warnings.warn(message, stacklevel=1)
     return graphs
-
-
-def _installed_for_gpu() -> dict[str, Opener]:
-    """The fastest first."""
-    openers: dict[str, Opener] = {}
-    if tensorrt_library.installed_modules():
-        openers["tensorrt"] = partial(_on_tensorrt, asked_for=False)
-    if onnx_cuda.is_installed():
-        openers["cuda"] = onnx_cuda.open_on_cuda
-    return openers
 
 
 def _on_cpu(folder: Path, manifest: Manifest) -> Graphs:
     names = [cpu_form(name) if cpu_form(name) in manifest.files else name for name in manifest.graphs]
-    sessions = [_cpu_encoder(folder, manifest, names[0]), *(CpuSession(folder / name) for name in names[1:])]
+    sessions: list[Session] = [] if manifest.front_end_reach is None else [HalvedSession(folder, manifest)]
+    sessions += [CpuSession(folder / name) for name in names[len(sessions) :]]
     return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
-
-
-def _cpu_encoder(folder: Path, manifest: Manifest, name: str) -> Session:
-    if manifest.front_end_reach is not None:
-        return HalvedSession(folder, manifest.front_end_reach, PROMPT_TERMS_FILE in manifest.files)
-    return CpuSession(folder / name)
 
 
 def _on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -> Graphs:
@@ -75,7 +58,7 @@ def _on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -> Gr
     return open_on_tensorrt(folder, manifest, asked_for)
 
 
-_OPENERS: dict[str, Opener] = {
+_OPENERS: dict[str, Callable[[Path, Manifest], Graphs]] = {
     "cpu": _on_cpu,
     "cuda": onnx_cuda.open_on_cuda,
     "tensorrt": _on_tensorrt,

@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Gpu:
         except RuntimeError as error:  # it could not load a library
             raise CudaError(f"CUDA cannot start ({error}). Run `vsr-sdk doctor`.") from error
         if status != self.runtime.cudaError_t.cudaSuccess:
-            self.runtime.cudaGetLastError()  # or the next call would report it again
+            self.runtime.cudaGetLastError()  # clears it, so that the next call does not report it again
             raise CudaError(
                 f"{function} gave {status.name}. {_REMEDIES.get(status.name, 'Run `vsr-sdk doctor`.')}"
             )
@@ -102,8 +103,8 @@ class Stream:
     def wait(self) -> None:
         self._gpu.call("cudaStreamSynchronize", self.handle)
 
-    def capture(self, enqueue: Callable[[], None]) -> "CudaGraph":
-        """What `enqueue` puts on the stream, recorded and not run."""
+    def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """Stream capture: records `enqueue`'s work as a CUDA graph, and returns its launcher."""
         gpu = self._gpu
         # Thread-local, so that other threads may go on using CUDA meanwhile.
         mode = gpu.runtime.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
@@ -114,7 +115,10 @@ class Stream:
                 enqueue()
             finally:
                 recorded = gpu.call("cudaStreamEndCapture", self.handle)
-            return CudaGraph(gpu, gpu.call("cudaGraphInstantiate", recorded, 0), self)
+            graph = gpu.call("cudaGraphInstantiate", recorded, 0)
+            launch = partial(gpu.call, "cudaGraphLaunch", graph, self.handle)
+            gpu.owned(launch, "cudaGraphExecDestroy", graph)
+            return launch
         finally:
             if recorded is not None:
                 gpu.call("cudaGraphDestroy", recorded)
@@ -122,11 +126,3 @@ class Stream:
     def _copy(self, to: int, source: int, size: int, kind: Any) -> None:
         if size:
             self._gpu.call("cudaMemcpyAsync", to, source, size, kind, self.handle)
-
-
-class CudaGraph:
-    def __init__(self, gpu: Gpu, handle: Any, stream: Stream) -> None:
-        self._gpu, self._handle, self._stream = gpu, gpu.owned(self, "cudaGraphExecDestroy", handle), stream
-
-    def launch(self) -> None:
-        self._gpu.call("cudaGraphLaunch", self._handle, self._stream.handle)

@@ -27,7 +27,7 @@ class DeviceTensor:
 
 
 class TensorPool:
-    """Hands a dropped tensor's memory to the next of its size, since cudaMalloc and cudaFree stall the GPU.
+    """A caching allocator by size, since cudaMalloc and cudaFree stall the GPU.
 
     All work is on one stream, so whatever still reads the old tensor comes before what writes the new.
     """
@@ -44,7 +44,7 @@ class TensorPool:
         return tensor
 
     def gather(self, parts: Sequence[tuple[DeviceTensor, np.ndarray]], size: int) -> DeviceTensor:
-        """As `GpuSession.gather`, with one copy for each run of neighbours."""
+        """As `GpuSession.gather`, with one copy for each run of consecutive tokens."""
         (layers, heads, _, width), dtype = parts[0][0].shape, parts[0][0].dtype
         result, token = self.empty((layers, heads, size, width), dtype), width * dtype.itemsize
         self._stream.zero(result.memory)
@@ -66,7 +66,7 @@ class Buffer:
         self._source: object = None
 
     def reserve(self, shape: tuple[int, ...]) -> None:
-        """It moves if it has to grow."""
+        """Growing changes the address."""
         if (size := _bytes_of(shape, self._dtype)) > self.memory.size:
             self.forget()
             self.memory = DeviceMemory(self._gpu, 0)  # so that the old and the new need not both fit
@@ -89,7 +89,7 @@ class Buffer:
             self._source = value
 
     def download(self, shape: tuple[int, ...]) -> np.ndarray:
-        """A view, which is right from the stream's next wait until the next run."""
+        """A view of pinned memory, valid from the stream's next wait until the next run."""
         staged = self._staging(shape)
         self._stream.download(self._pinned, self.memory, staged.nbytes)
         return staged

@@ -17,6 +17,7 @@ from vsr_runtime.formats.manifest import (
     FRONT_HALF_FILE,
     LENGTH_INPUT,
     PROMPT_TERMS_FILE,
+    Manifest,
 )
 from vsr_runtime.inference.backends.cpu import CpuSession
 
@@ -37,13 +38,12 @@ class _CachedClip:
 class HalvedSession:
     wants_buckets = False
 
-    def __init__(self, folder: Path, reach: int, has_terms: bool) -> None:
-        """A frame's features depend on the `reach` frames to each side of it."""
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._front, self._back = CpuSession(folder / FRONT_HALF_FILE), CpuSession(folder / BACK_HALF_FILE)
-        self._terms = CpuSession(folder / PROMPT_TERMS_FILE) if has_terms else None
+        self._terms = CpuSession(folder / PROMPT_TERMS_FILE) if PROMPT_TERMS_FILE in manifest.files else None
         self.input_shapes = dict(self._back.input_shapes)
         del self.input_shapes[FRONT_FEATURES]
-        self._reach, self._recent = reach, deque[_CachedClip](maxlen=_CLIPS_KEPT)
+        self._reach, self._recent = manifest.front_end_reach or 0, deque[_CachedClip](maxlen=_CLIPS_KEPT)
 
     def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
         crops, length = inputs[CROPS_INPUT], inputs[LENGTH_INPUT]

@@ -57,7 +57,7 @@ def _open(graph: Path) -> Any:
 
 @dataclass(frozen=True)
 class _Handle:
-    """An output on the device. It points into its binding, and its memory is its session's."""
+    """An output on the device, with the binding and the session that must outlive it."""
 
     value: Any
     binding: Any
@@ -123,7 +123,7 @@ def _results(session: Any, binding: Any) -> list[Any]:
     binding.synchronize_inputs()
     session.run_with_iobinding(binding)
     binding.synchronize_outputs()
-    binding.clear_binding_inputs()  # or a handle would hold on to them
+    binding.clear_binding_inputs()  # otherwise a handle keeps the inputs' memory alive
     return list(binding.get_outputs())
 
 

@@ -28,7 +28,7 @@ def build_plan(library: TensorRt, graph: Path, timings: bytes = b"") -> tuple[by
     api = library.api
     try:
         builder = api.Builder(library.logger)
-    except (TypeError, RuntimeError) as error:  # its constructor gave nothing
+    except (TypeError, RuntimeError) as error:  # pybind11 raises these when the factory returns null
         raise library.failure("cannot start without a GPU and its driver") from error
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, library.logger)
@@ -39,7 +39,7 @@ def build_plan(library: TensorRt, graph: Path, timings: bytes = b"") -> tuple[by
     config = builder.create_builder_config()
     # TF32 keeps ten bits of a float32. That ruins a network which subtracts a blurred picture from itself.
     config.clear_flag(api.BuilderFlag.TF32)
-    if library.rtx:  # or it may allocate as it runs, which a CUDA graph cannot record
+    if library.rtx:  # otherwise it may allocate as it runs, which a CUDA graph cannot record
         config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)
     config.add_optimization_profile(_profile(builder, network))
     if not library.rtx:

@@ -1,4 +1,4 @@
-"""Plans and their timing data on disk, by graph, GPU and TensorRT version. What is damaged is made again."""
+"""One graph's plan and timing cache on disk, by GPU and TensorRT version. A damaged file is rebuilt."""
 
 import platform
 import re
@@ -13,8 +13,6 @@ CACHE_PATTERNS = ("*.plan", "*.sha256", "*.timing", "*.verified", "*.failed")
 
 
 class PlanCache:
-    """One graph's."""
-
     def __init__(self, library: TensorRt, gpu: str | None, graph: Path, checksum: str) -> None:
         """`checksum` covers the graph. A TensorRT-RTX plan serves many GPUs, and needs none to build."""
         self._library, self._graph = library, graph
@@ -24,12 +22,13 @@ class PlanCache:
         self._plan = f"{graph.stem}.{label}.{digest(made_for, None if library.rtx else gpu)}.plan"
         # TensorRT's timings hold for any graph. TensorRT-RTX's compiled kernels are one plan's.
         self._timing = f"{label}.{digest(library.name, gpu, self._plan if library.rtx else None)}.timing"
-        self._gpu, self.plan_checksum = gpu, ""
-        """Of the plan that was last given."""
+        self._failure_note = f"{graph.stem}.{digest(self._plan, gpu)}.failed"
+        self.plan_checksum = ""
+        """Of the plan that `plan` last returned."""
 
     @property
     def path(self) -> Path | None:
-        """The plan that is whole, if there is one."""
+        """The cached plan, if its checksum holds."""
         return self._folder.find(self._plan)
 
     def plan(self, rebuild: bool = False) -> bytes:
@@ -59,7 +58,3 @@ class PlanCache:
     def note_failure(self, reason: str) -> None:
         if reason != self.failure:
             self._folder.keep(self._failure_note, reason.encode())
-
-    @property
-    def _failure_note(self) -> str:
-        return f"{self._graph.stem}.{digest(self._plan, self._gpu)}.failed"

@@ -33,8 +33,8 @@ def moving_pattern(frames: int, shape: tuple[int, ...]) -> Pixels:
     return pixels if len(shape) == 2 else np.repeat(pixels[..., None], shape[2], axis=3)
 
 
-def random_tensors(slots: tuple[Slot, ...] | list[Slot], strength: float, seed: int = 0) -> dict[str, Floats]:
-    """At a strength of one, a matrix among them keeps the size of what it multiplies."""
+def random_tensors(slots: Sequence[Slot], strength: float, seed: int = 0) -> dict[str, Floats]:
+    """Gaussian, scaled by fan-in. At a strength of one, a matrix preserves its input's variance."""
     rng = np.random.default_rng(seed)
     return {
         slot.name: rng.normal(
@@ -61,13 +61,13 @@ def verify(
 
 
 def reference(folder: Path, manifest: Manifest) -> Graphs:
-    """The very graphs that a GPU runs, on the CPU. In INT8 the cpu backend has others."""
+    """The same graphs that a GPU runs, on the CPU. In INT8 the cpu backend has others."""
     sessions = [CpuSession(folder / name, simulate_int8=True) for name in manifest.graphs]
     return Graphs("cpu", sessions, manifest.decoder, manifest.frame_outputs)
 
 
 def difference(one: Graphs, other: Graphs, manifest: Manifest, crops: Pixels | None = None) -> float:
-    """In log-probabilities, as a share of their spread. A second run and a second user are part of it."""
+    """The worst RMS error of the log-probabilities over their deviation, without and with a prompt."""
     crops, worst = moving_pattern(_FRAMES, manifest.crop.shape) if crops is None else crops, [0.0]
     for tensors in ({}, random_tensors(manifest.slots, 0.5)):
         prompt = fill_slots(manifest.slots, tensors)

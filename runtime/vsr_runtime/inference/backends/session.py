@@ -23,7 +23,7 @@ class Session(Protocol):
     def run(self, inputs: Mapping[str, np.ndarray], prompt: Mapping[str, Floats]) -> list[Floats]:
         """`prompt` holds every slot of the engine.
 
-        Neither it nor an input may change after it was given, since a GPU keeps what it has seen last.
+        Neither it nor an input may change after it was given, since backends cache by identity.
         """
 
 

@@ -23,26 +23,15 @@ def open_on_tensorrt(folder: Path, manifest: Manifest, asked_for: bool = True) -
     if not asked_for and (earlier := caches[0].failure):
         raise BackendError(f"{earlier} It is not tried again until `vsr-sdk build` succeeds.")
     try:
-        graphs = _verified(library, gpu, caches, folder, manifest)
+        sessions = [TensorRtSession(library, gpu, cache) for cache in caches]
+        graphs = Graphs("tensorrt", sessions, manifest.decoder, manifest.frame_outputs)
+        plans = [cache.plan_checksum for cache in caches]
+        probe.verify(graphs, folder, manifest, f"{library.name} on the {gpu.name}", plans)
     except BackendError as error:
-        if not isinstance(error, CudaError):  # those pass, as a full memory does
+        if not isinstance(error, CudaError):  # those are transient, like running out of memory
             caches[0].note_failure(str(error))
         raise
     caches[0].note_failure("")
-    return graphs
-
-
-def _verified(
-    library: TensorRt, gpu: Gpu, caches: list[PlanCache], folder: Path, manifest: Manifest
-) -> Graphs:
-    graphs = Graphs(
-        "tensorrt",
-        [TensorRtSession(library, gpu, cache) for cache in caches],
-        manifest.decoder,
-        manifest.frame_outputs,
-    )
-    plans = [cache.plan_checksum for cache in caches]
-    probe.verify(graphs, folder, manifest, f"{library.name} on the {gpu.name}", plans)
     return graphs
 
 

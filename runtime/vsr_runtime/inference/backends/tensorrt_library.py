@@ -9,7 +9,7 @@ from typing import Any
 
 from vsr_runtime.errors import BackendError
 
-# Where both are installed, the plain one comes first: it tunes its kernels on the very GPU.
+# Where both are installed, the plain one comes first: it tunes its kernels on the GPU itself.
 MODULES = ("tensorrt", "tensorrt_rtx")
 CHOICE_VARIABLE = "VSR_TENSORRT"
 _OLDEST = (10, 3)

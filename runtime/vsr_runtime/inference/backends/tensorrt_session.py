@@ -2,8 +2,7 @@
 
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import BackendError
 from vsr_runtime.formats.manifest import CLIP_INPUTS
-from vsr_runtime.inference.backends.cuda import CudaGraph, Gpu, Stream
+from vsr_runtime.inference.backends.cuda import Gpu, Stream
 from vsr_runtime.inference.backends.device_buffers import Buffer, DeviceTensor, PromptBuffer, TensorPool
 from vsr_runtime.inference.backends.plan_cache import PlanCache
 from vsr_runtime.inference.backends.session import KEPT_ON_DEVICE, Shapes
@@ -23,13 +22,13 @@ _MOST_BUCKETS = 96
 
 @dataclass
 class _Bucket:
-    """A CUDA graph fixes shapes and addresses, so each set of shapes has its own context, and no memory."""
+    """A CUDA graph fixes shapes and addresses, so each set of shapes has a context. Memory is shared."""
 
     context: Any
     outputs: Shapes
     addresses: tuple[int, ...] = ()
     """Where the shared buffers were when its context was last pointed at them."""
-    graph: CudaGraph | None = None
+    launch_graph: Callable[[], None] | None = None
 
 
 class TensorRtSession:
@@ -39,7 +38,7 @@ class TensorRtSession:
         self._library, self._gpu, self._cache = library, gpu, cache
         self._runtime, had_plan = library.api.Runtime(library.logger), cache.path is not None
         self._engine = self._runtime.deserialize_cuda_engine(cache.plan())
-        if self._engine is None and had_plan:  # whole, and stale in some way that its name does not show
+        if self._engine is None and had_plan:  # intact but stale, which its name did not show
             self._engine = self._runtime.deserialize_cuda_engine(cache.plan(rebuild=True))
         if self._engine is None:
             raise library.failure(f"cannot run its plan on the {gpu.name}")
@@ -54,7 +53,7 @@ class TensorRtSession:
         self._prompt, self._pool = PromptBuffer(gpu, stream, slots, types), TensorPool(gpu, stream)
         self._buffers = {name: Buffer(gpu, stream, types[name]) for name in names if name not in slots}
         self._scratch, self._can_capture = Buffer(gpu, stream, np.dtype(np.uint8)), True
-        self._buckets: OrderedDict[tuple[tuple[int, ...], ...], _Bucket] = OrderedDict()
+        self._buckets: dict[tuple[tuple[int, ...], ...], _Bucket] = {}  # least recently used first
         self._kernels: Any = None
         self._lock, self._settings = threading.Lock(), self._context_settings()
 
@@ -63,7 +62,7 @@ class TensorRtSession:
             try:
                 return self._run(inputs, prompt)
             except BackendError:
-                # Nothing is known of what reached the device, so nothing there is trusted again.
+                # The device's state is unknown after an error, so everything is uploaded again.
                 self._buckets.clear()
                 self._prompt.forget()
                 for buffer in self._buffers.values():
@@ -83,14 +82,14 @@ class TensorRtSession:
         self._prompt.fill(prompt)
         for name in shapes:
             self._buffers[name].fill(inputs[name])
-        if bucket.graph is None:
+        if bucket.launch_graph is None:
             self._enqueue(bucket)
         else:
-            bucket.graph.launch()
+            bucket.launch_graph()
         results = [self._fetch(name, shape) for name, shape in bucket.outputs.items()]
         self._stream.wait()
-        # Only now, as a context's first run does work that cannot be recorded.
-        if bucket.graph is None and self._can_capture:
+        # Captured after the first run, whose lazy initialisation cannot be recorded.
+        if bucket.launch_graph is None and self._can_capture:
             self._capture(bucket)
         if is_new and self._kernels is not None:
             self._cache.keep_timings(bytes(self._kernels.serialize()))
@@ -106,14 +105,14 @@ class TensorRtSession:
 
     def _capture(self, bucket: _Bucket) -> None:
         try:
-            bucket.graph = self._stream.capture(lambda: self._enqueue(bucket))
+            bucket.launch_graph = self._stream.capture(lambda: self._enqueue(bucket))
         except BackendError as error:
             self._can_capture = False
             warnings.warn(f"TensorRT runs without CUDA graphs, which is slower: {error}", stacklevel=1)
 
     def _new_bucket(self, shapes: Shapes) -> _Bucket:
         while len(self._buckets) >= _MOST_BUCKETS:
-            self._buckets.popitem(last=False)
+            del self._buckets[next(iter(self._buckets))]
         context = self._engine.create_execution_context(self._settings)
         if context is None or not all(context.set_input_shape(*named) for named in shapes.items()):
             raise self._library.failure(f"cannot take inputs of shapes {shapes}")
@@ -128,7 +127,7 @@ class TensorRtSession:
         scratch = self._scratch.memory
         addresses = {name: buffer.memory.address for name, buffer in self._buffers.items()}
         if bucket.addresses != (now := (scratch.address, *addresses.values())):
-            bucket.graph = None
+            bucket.launch_graph = None
             bucket.context.set_device_memory(scratch.address, scratch.size)
             addresses |= self._prompt.addresses
             if not all(bucket.context.set_tensor_address(*named) for named in addresses.items()):
@@ -136,7 +135,7 @@ class TensorRtSession:
             bucket.addresses = now
 
     def _context_settings(self) -> Any:
-        """Scratch memory is ours to give: by default each context would take enough for the longest clip."""
+        """User-managed scratch memory: by default each context would take enough for the longest clip."""
         api = self._library.api
         if not self._library.rtx:
             return api.ExecutionContextAllocationStrategy.USER_MANAGED

@@ -17,7 +17,7 @@ _JSON, _PLOT = "bench.json", "bench.svg"
 
 @click.command()
 @click.option(
-    "--engine", "engines", multiple=True, default=[DEFAULT_MODEL], help="Repeat it to compare precisions."
+    "--engine", "engines", multiple=True, default=[DEFAULT_MODEL], help="Repeat it to compare with the first."
 )
 @click.option(
     "--backend", "backends", type=click.Choice(BACKENDS[1:]), multiple=True, show_default="all that start"
@@ -28,7 +28,7 @@ _JSON, _PLOT = "bench.json", "bench.svg"
     type=click.FloatRange(0.5, MAX_SECONDS),
     multiple=True,
     default=[1.5, 3, 9],
-    help="Repeat it.",
+    help="A clip length. Repeat it for several.",
 )
 @click.option("--runs", type=click.IntRange(1, 10_000), default=20)
 @options.prompt
