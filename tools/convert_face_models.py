@@ -34,14 +34,20 @@ class Converter:
         self.weights: list[TensorProto] = []
         self.names: dict[int, str] = {}
         self.dequantized: dict[int, NDArray[Any]] = {}
+        self.scales: dict[str, NDArray[Any]] = {}
+        """A tensor's true value is this positive factor, one for each channel, times its computed value."""
 
     def convert(self, darkest: float) -> onnx.ModelProto:
         """`darkest` is what the model wants for pixel value 0; 255 becomes 1."""
         source = self.graph.Inputs(0)
         pixels = self.emit("Transpose", ["picture"], perm=[0, 3, 1, 2])
         pixels = self.emit("Cast", [pixels], to=TensorProto.FLOAT)
-        pixels = self.emit("Mul", [pixels, self.weight(np.array((1 - darkest) / 255, np.float32))])
-        self.names[source] = self.emit("Add", [pixels, self.weight(np.array(darkest, np.float32))])
+        if darkest:
+            pixels = self.emit("Mul", [pixels, self.weight(np.array((1 - darkest) / 255, np.float32))])
+            pixels = self.emit("Add", [pixels, self.weight(np.array(darkest, np.float32))])
+        else:
+            self.scales[pixels] = np.full(3, 1 / 255, np.float32)
+        self.names[source] = pixels
         for index in range(self.graph.OperatorsLength()):
             op = self.graph.Operators(index)
             kind = tflite.opcode2name(self.model.OperatorCodes(op.OpcodeIndex()).BuiltinCode())
@@ -77,6 +83,11 @@ class Converter:
         self.nodes.append(helper.make_node(kind, inputs, [output], **attributes))
         return output
 
+    def scaled(self, name: str, scale: NDArray[Any] | None) -> str:
+        if scale is not None:
+            self.scales[name] = scale
+        return name
+
     def operand(self, op: Any, position: int = 0) -> str:
         return self.names[op.Inputs(position)]
 
@@ -96,6 +107,8 @@ class Converter:
         return {"kernel_shape": list(kernel), "strides": strides, "pads": pads}
 
     def convolve(self, op: Any, options: Any, kernel: NDArray[Any], group: int) -> str:
+        if (scale := self.scales.get(self.operand(op))) is not None:
+            kernel = kernel * scale.reshape(group, -1, 1, 1)
         inputs = [self.operand(op), self.weight(kernel), self.weight(self.constant(op.Inputs(2)))]
         window = self.window(op, options, kernel.shape[2:])
         return self.activate(self.emit("Conv", inputs, group=group, **window), options)
@@ -111,25 +124,46 @@ class Converter:
     def max_pool_2d(self, op: Any) -> str:
         options = options_of(op, tflite.Pool2DOptions)
         window = self.window(op, options, (options.FilterHeight(), options.FilterWidth()))
-        return self.activate(self.emit("MaxPool", [self.operand(op)], **window), options)
+        pooled = self.activate(self.emit("MaxPool", [self.operand(op)], **window), options)
+        return self.scaled(pooled, self.scales.get(self.operand(op)))
 
     def add(self, op: Any) -> str:
-        total = self.emit("Add", [self.operand(op), self.operand(op, 1)])
-        return self.activate(total, options_of(op, tflite.AddOptions))
+        operands = [self.operand(op), self.operand(op, 1)]
+        skip, branch = sorted(operands, key=lambda name: name not in self.scales)
+        if (scale := self.scales.get(skip)) is not None:  # the branch's convolution takes on the same scale
+            (conv,) = (node for node in self.nodes if node.output[0] == branch and node.op_type == "Conv")
+            for weight in (one for one in self.weights if one.name in conv.input):
+                weight.CopyFrom(
+                    numpy_helper.from_array((numpy_helper.to_array(weight).T / scale).T, weight.name)
+                )
+        return self.scaled(
+            self.activate(self.emit("Add", operands), options_of(op, tflite.AddOptions)), scale
+        )
 
     def relu(self, op: Any) -> str:
         return self.emit("Relu", [self.operand(op)])
 
     def prelu(self, op: Any) -> str:
         # a*x + (1-a)*relu(x) as convolutions stays in ONNX Runtime's fast blocked layout; PRelu leaves it.
-        slope = self.constant(op.Inputs(1)).reshape(-1, 1, 1, 1)
-        leak = self.emit("Conv", [self.operand(op), self.weight(slope)], group=len(slope))
-        rest = self.emit("Conv", [self.relu(op), self.weight(1 - slope)], group=len(slope))
-        return self.emit("Add", [leak, rest])
+        slope, scale = self.constant(op.Inputs(1)).ravel(), self.scales.get(self.operand(op), np.float32(1))
+
+        def times(name: str, factors: NDArray[Any]) -> str:
+            return self.emit("Conv", [name, self.weight(factors.reshape(-1, 1, 1, 1))], group=len(factors))
+
+        if (slope < 1).all():  # then the next layers can take on the factor 1-a, which saves a convolution
+            total = self.emit("Add", [times(self.operand(op), slope / (1 - slope)), self.relu(op)])
+            return self.scaled(total, scale * (1 - slope))
+        return self.emit(
+            "Add", [times(self.operand(op), scale * slope), times(self.relu(op), scale * (1 - slope))]
+        )
 
     def pad(self, op: Any) -> str:
         pads = self.constant(op.Inputs(1))[[0, 3, 1, 2]].T.astype(np.int64).ravel()
-        return self.emit("Pad", [self.operand(op), self.weight(pads)])
+        if (scale := self.scales.get(self.operand(op))) is None:
+            return self.emit("Pad", [self.operand(op), self.weight(pads)])
+        # Only channels are padded. As a convolution that stays in the blocked layout, and applies the scale.
+        widening = np.pad(np.diag(scale), [pads[1::4], (0, 0)])
+        return self.emit("Conv", [self.operand(op), self.weight(widening[..., None, None])])
 
     def resize_bilinear(self, op: Any) -> str:
         options = options_of(op, tflite.ResizeBilinearOptions)
