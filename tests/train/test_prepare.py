@@ -157,6 +157,7 @@ def test_an_erased_person_leaves_nothing_behind_and_does_not_come_back(
 def test_dropping_everyone_and_erasing_them_leaves_no_face(prepared, corpus):
     (corpus / "metadata.csv").write_text("file_name,text,speaker\n")
     assert "7 of Ann" in prepare(prepared / "raw", corpus).stdout
+    assert "records: 7 of Ann, such" in cli("prepare", "--out", corpus, "--erase", "Bob").stdout
     cli("prepare", "--out", corpus, "--erase-dropped")
     assert not any(trace in everything_in(corpus) for trace in (".mp4", ".jpg", ".json", "ann"))
 

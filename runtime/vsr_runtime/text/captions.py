@@ -82,12 +82,8 @@ def _without_repeats(subtitles: str) -> list[Cue]:
         # A cue that lasts has something new to say, even if that is the same words again.
         most = min(len(plain) - (end - start > _FLASH_SECONDS), _MOST_ROLLING_LINES)
         repeated = next((count for count in range(most, 0, -1) if plain[:count] == shown[-count:]), 0)
-        if (
-            cues
-            and plain == shown
-            and "<u>" in "".join(lines + styled)
-            and start - cues[-1].end < _FLASH_SECONDS
-        ):
+        highlighted_again = plain == shown and "<u>" in "".join(lines + styled)
+        if cues and highlighted_again and start - cues[-1].end < _FLASH_SECONDS:
             cues[-1] = cues[-1]._replace(end=end)
         elif lines[repeated:]:
             cues.append(Cue(start, end, "\n".join(lines[repeated:])))

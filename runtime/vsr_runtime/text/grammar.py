@@ -3,7 +3,8 @@
 import copy
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -112,24 +113,15 @@ class Grammar:
         return next((pair for pair in firsts if pair[0] != pair[1]), None)
 
     def accepts(self, words: Sequence[str]) -> bool:
-        states = self.reachable([self.START])
-        for word in words:
-            states = self.reachable(to for state in states for said, to in self.arcs[state] if said == word)
-        return self.END in states
+        return self.END in reduce(self._after, words, self.reachable([self.START]))
 
     def nearly_accepts(self, words: Sequence[str]) -> bool:
         """Whether one word changed, added or dropped would make a sentence."""
-
-        def after(states: set[int], word: str | None) -> set[int]:
-            return self.reachable(
-                to for state in states for said, to in self.arcs[state] if word in (None, said)
-            )
-
         exact, edited = self.reachable([self.START]), set[int]()
         for word in words:
-            skipped = after(exact, None)
-            exact, edited = after(exact, word), after(edited | skipped, word) | skipped | exact
-        return self.END in exact | edited | after(exact, None)
+            skipped = self._after(exact, None)
+            exact, edited = self._after(exact, word), self._after(edited | skipped, word) | skipped | exact
+        return self.END in exact | edited | self._after(exact, None)
 
     def sentence_lengths(self, words: Sequence[str]) -> list[int]:
         """Of the fewest sentences that these words make one after another. Empty if they make none."""
@@ -137,8 +129,7 @@ class Grammar:
         for start in range(len(words)):
             states = self.reachable([self.START]) if start in ways else set()
             for end in range(start + 1, len(words) + 1):
-                said = (to for state in states for word, to in self.arcs[state] if word == words[end - 1])
-                if not (states := self.reachable(said)):
+                if not (states := self._after(states, words[end - 1])):
                     break
                 if self.END in states and (end not in ways or len(ways[start]) + 1 < len(ways[end])):
                     ways[end] = [*ways[start], end - start]
@@ -146,12 +137,12 @@ class Grammar:
 
     def choices(self, words: Sequence[str]) -> list[frozenset[str]]:
         """For each word of a sentence, all the words that could have come in its place."""
-        states, choices = self.reachable([self.START]), []
-        for word in words:
-            arcs = [arc for state in states for arc in self.arcs[state]]
-            choices.append(frozenset(said for said, _ in arcs))
-            states = self.reachable(to for said, to in arcs if said == word)
-        return choices
+        before = list(accumulate(words, self._after, initial=self.reachable([self.START])))[:-1]
+        return [frozenset(said for state in states for said, _ in self.arcs[state]) for states in before]
+
+    def _after(self, states: set[int], word: str | None) -> set[int]:
+        """The states after this word, or with None after any."""
+        return self.reachable(to for state in states for said, to in self.arcs[state] if word in (None, said))
 
     def reachable(self, states: Iterable[int]) -> set[int]:
         """These states, and all that follow without a word."""
@@ -228,9 +219,8 @@ class Grammar:
             else:
                 state = self._say(state, spoken_words(symbol))
         if groups:
-            raise GrammarError(
-                f"line {groups[-1][1]}: {groups[-1][0]!r} is never closed. Check the brackets."
-            )
+            opener, line, *_ = groups[-1]
+            raise GrammarError(f"line {line}: {opener!r} is never closed. Check the brackets.")
 
 
 def _checked(rules: str) -> str:

@@ -86,17 +86,14 @@ def read_labels(folder: Path, labels: Path | None = None) -> tuple[list[Labelled
     left_out += [LeftOut(str(path), _no_label(path)) for path in unlabelled]
     if not clips:
         causes = "".join(f"\n  {problem}" for problem in left_out[:10])
-        raise LabelError(
-            f"{folder}: there are no labelled clips." + (causes or " The folder holds no video.")
-        )
+        raise LabelError(f"{folder}: there are no labelled clips.{causes or ' The folder holds no video.'}")
     return clips, left_out
 
 
 def videos_in(folder: Path) -> list[LabelledClip]:
     """Every video in a folder and below it, as a clip without a text."""
-    if not (
-        videos := sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in VIDEO_SUFFIXES)
-    ):
+    videos = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in VIDEO_SUFFIXES)
+    if not videos:
         raise LabelError(f"{folder}: there is no video here. Name the folder that holds the clips.")
     return [LabelledClip(path, "", ()) for path in videos]
 
@@ -128,9 +125,8 @@ def pair_labels(folder: Path, labels: Path | None) -> tuple[list[LabelledClip], 
             rows[matches[0]].append(row)
         else:
             problem = "fits several clips. Write its full name" if matches else "has no clip. Check the name"
-            left_out.append(
-                LeftOut(name or "(no file name)", f"the label in {labels}, line {row.line}, {problem}.")
-            )
+            reason = f"the label in {labels}, line {row.line}, {problem}."
+            left_out.append(LeftOut(name or "(no file name)", reason))
     clips, unlabelled = [], []
     for path in sorted({*files.videos, *rows}):
         try:
@@ -187,15 +183,11 @@ class _Files:
 
     def beside(self, video: Path, kind: str) -> list[Path]:
         """Its labels of one kind: those spelled as it is first, and then those with no language."""
-        found = [
-            path for name in (video.stem, video.name) for path in self._beside.get((_key(name), kind), [])
-        ]
+        found = self._beside[_key(video.stem), kind] + self._beside[_key(video.name), kind]
         return sorted(found, key=lambda path: (not path.name.startswith(video.stem), len(path.stem)))
 
     def orphans(self) -> list[Path]:
-        return [
-            path for (name, _), own in self._beside.items() if not self.videos_called(name) for path in own
-        ]
+        return [one for (name, _), own in self._beside.items() if not self.videos_called(name) for one in own]
 
 
 def _label_file(files: _Files) -> Path | None:

@@ -59,10 +59,8 @@ def transcript_texts(parts: Sequence[str]) -> list[str]:
     """A name before a colon is a speaker tag if it is in capitals, or some name opens several sentences."""
     parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _STYLING.sub("", part)) for part in parts]
     lines = {line for part in parts for line in part.splitlines()}
-    names = Counter(
-        tag[1] for line in lines if (tag := _NAME.match(line)) and line[tag.end() :][:1].isupper()
-    )
+    tags = filter(None, map(_NAME.match, lines))
+    names = Counter(tag[1] for tag in tags if tag.string[tag.end() :][:1].isupper())
     tagged = any(count > 1 for count in names.values())
-    return [
-        label_text(_NAME.sub(lambda tag: "" if tagged or tag[1].isupper() else tag[0], one)) for one in parts
-    ]
+    nameless = (_NAME.sub(lambda tag: "" if tagged or tag[1].isupper() else tag[0], part) for part in parts)
+    return list(map(label_text, nameless))

@@ -30,11 +30,7 @@ def read_phrases(path: Path) -> list[str]:
 def _lone_column(text: str, path: Path) -> list[str]:
     """Spreadsheets pad a lone column with separators, and quote a text that holds one."""
     separator = max(",;\t", key=text.count)
-    rows = [
-        [cell for cell in row if cell.strip()] for row in csv.reader(io.StringIO(text), delimiter=separator)
-    ]
+    rows = [list(filter(str.strip, row)) for row in csv.reader(io.StringIO(text), delimiter=separator)]
     if wide := [number for number, row in enumerate(rows, start=1) if len(row) > 1]:
-        raise LabelError(
-            f"line {wide[0]} has several columns. Head the right one `phrase`, or quote the text."
-        )
+        raise LabelError(f"line {wide[0]} has several columns. Head the right one `phrase`, or quote it.")
     return [cell for row in rows for cell in row]

@@ -35,11 +35,11 @@ def read_splits(table: Path, clips: Sequence[LabelledClip]) -> list[Row | None]:
         for name in (clip.path.name.casefold(), clip.path.stem.casefold()):
             for ending in ((name,), (inner, name), (outer, inner, name)):
                 by_ending[ending].add(clip.path)
-    speakers: set[Path | str] = {clip.speaker.casefold() for clip in clips} - {""}
+    speakers: set[Path | str] = {clip.speaker.casefold() for clip in clips if clip.speaker}
     rows: dict[Path | str, Row] = {}
     for row in split_rows(table):
         where, split = f"{table}, line {row.line}", row.cells["split"]
-        if name := row.cells.get("file_name"):
+        if name := row.cells.get("file_name", ""):
             parts = PureWindowsPath(name.casefold().lstrip("\\/")).parts  # takes either separator
             if len(keys := by_ending[parts[-3:]]) != 1:
                 problem = "fits several clips. Add its folder" if keys else "is not a labelled clip here"

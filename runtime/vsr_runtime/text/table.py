@@ -91,18 +91,15 @@ def _csv_rows(text: str, columns: Columns, optional: Sequence[str], path: Path) 
     line = header_line + 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
+            if extra := [cell for cell in cells[len(header) :] if cell.strip()]:
                 # A comma in a sentence has a space after it. One before a further column has none.
-                extra = [cell for cell in cells[len(header) :] if cell.strip()]
                 in_prose = all(f"{separator} {cell}" in lines[line - 1] for cell in extra)
                 if places.get("text") != last or last != len(header) - 1 or not in_prose:
                     raise LabelError(
                         f"{path}, line {line}: the row has more cells than the header. "
                         f"Name every column, and quote text that contains {separator!r}."
                     )
-                cells[last] = f"{separator} ".join(
-                    cells[last:]
-                )  # an unquoted comma in the last column's text
+                cells[last] = f"{separator} ".join(cells[last:])  # an unquoted comma in the text
             if any("\n" in cell and separator in cell.partition("\n")[2] for cell in cells):
                 raise LabelError(f"{path}, line {line}: a quote is not closed, and swallows the next rows.")
             if cells != header:  # joined files repeat their header

@@ -10,11 +10,10 @@ def read_text(path: Path, error: type[VsrError], limit: int = MAX_TEXT_BYTES) ->
     try:
         if path.stat().st_size > limit:
             raise error(f"{path}: the file is over the limit of {limit >> 20} MB.")
-        text = path.read_text(encoding="utf-8-sig")
+        if "\0" in (text := path.read_text(encoding="utf-8-sig")):
+            raise UnicodeError
     except OSError as cause:
         raise error(f"{path}: cannot open the file ({cause.strerror}). Check the path.") from cause
-    except UnicodeDecodeError as cause:
+    except UnicodeError as cause:
         raise error(f"{path}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, CSV UTF-8).") from cause
-    if "\0" in text:
-        raise error(f"{path}: the file is not UTF-8 text. Save it as UTF-8 (in Excel, CSV UTF-8).")
     return text

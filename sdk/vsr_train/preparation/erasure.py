@@ -9,7 +9,7 @@ from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_runtime.text.table import read_table
 from vsr_train.preparation.embeddings import Embeddings
 from vsr_train.preparation.held_out import read_division
-from vsr_train.preparation.publishing import LOOKALIKES, SHARED, leftovers, publish
+from vsr_train.preparation.publishing import LOOKALIKES, SHARED, PreparationReport, leftovers, publish
 from vsr_train.preparation.records import RECORDS, Record, Records, label_digest, speaker_key
 from vsr_train.preparation.tables import Entry, id_of, last_speakers, read_entries, write_table
 from vsr_train.preparation.workers import started_workers
@@ -17,8 +17,10 @@ from vsr_train.preparation.workers import started_workers
 _CACHE_ENTRY = re.compile(r"[0-9a-f]{32}\.npy|\..*\.partial")
 
 
-def erase(corpus: Path, speakers: Sequence[str], dropped: bool, caches: Sequence[Path] = ()) -> int:
-    """Erases these speakers' clips, and with `dropped` all that have lost their rows. Returns how many.
+def erase(
+    corpus: Path, speakers: Sequence[str], dropped: bool, caches: Sequence[Path] = ()
+) -> tuple[int, PreparationReport]:
+    """Erases these speakers' clips, and with `dropped` all that have lost their rows. Also says how many.
 
     The same call finishes the work after a kill.
     """
@@ -57,8 +59,7 @@ def erase(corpus: Path, speakers: Sequence[str], dropped: bool, caches: Sequence
         entries = [entry for entry in entries if entry.name not in doomed]
         _forget_comparisons(corpus, {speaker_key(entry.speaker) for entry in entries})
         with started_workers(1) as workers:
-            publish(corpus, entries, workers)
-    return len(doomed)
+            return len(doomed), publish(corpus, entries, workers)
 
 
 def _speakers(corpus: Path, records: dict[str, Record], entries: Sequence[Entry]) -> dict[str, str]:

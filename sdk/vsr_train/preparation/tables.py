@@ -157,7 +157,13 @@ def write_entries(corpus: Path, entries: Sequence[Entry], records: Sequence[Reco
     write_table(corpus / METADATA_FILE, ("file_name", "text", "speaker", "source"), rows)
     speakers = last_speakers(corpus) | {id_of(entry.name): entry.speaker for entry in entries}
     origins = (
-        (clip.name, one.recording, clip.start, round(clip.end, 2), speakers.get(id_of(clip.name), ""))
+        (
+            clip.name,
+            one.recording,
+            clip.start,
+            round(clip.end, 2),
+            speakers.get(id_of(clip.name)) or clip.speaker,
+        )
         for one in records
         for clip in one.clips
     )

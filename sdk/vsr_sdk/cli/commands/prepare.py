@@ -78,11 +78,12 @@ def prepare(
     if erase or erase_dropped:
         from vsr_train.preparation import erasure
 
-        count = erasure.erase(out, erase, erase_dropped, cache)
+        count, remaining = erasure.erase(out, erase, erase_dropped, cache)
         show(f"Clips erased from {out}: {count}, with their records and all that was made from them there.")
         show("Your recordings, trained backbones, and crop caches not named with --cache are as they were.")
-    if choices["videos"] is None:
-        return
+        if choices["videos"] is None:
+            _show_leftovers(remaining.leftovers)
+            return
     from vsr_train.preparation.publishing import LEFT_OUT_FILE
     from vsr_train.preparation.run import PreparationJob, prepare_corpus
     from vsr_train.preparation.summary import SUMMARY_FILE
@@ -106,12 +107,14 @@ def prepare(
     if report.left_out:
         first = report.left_out[0]
         show(f"Left out: {len(report.left_out)}, listed in {out / LEFT_OUT_FILE}. The first is {first}")
-    if report.leftovers:
-        counts = Counter(report.leftovers.values())
+    _show_leftovers(report.leftovers)
+
+
+def _show_leftovers(speakers: dict[Path, str]) -> None:
+    if speakers:
+        counts = Counter(speakers.values())
         whose = ", ".join(f"{count} of {name or 'an unknown speaker'}" for name, count in counts.items())
-        show(
-            f"Dropped clips are still on disk, with their records: {whose}, such as {min(report.leftovers)}."
-        )
+        show(f"Dropped clips are still on disk, with their records: {whose}, such as {min(speakers)}.")
         show("To delete them, add --erase-dropped, or --erase SPEAKER for all of one person.")
 
 
