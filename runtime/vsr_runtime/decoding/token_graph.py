@@ -17,10 +17,7 @@ _MOST_POSITIONS_KEPT = 20_000
 
 
 class TokenGraph:
-    """Threads share it, and the positions that their searches have met.
-
-    Each grows its own tree of prefixes.
-    """
+    """A lazily determinised automaton over tokens. Threads share it and its cached states."""
 
     def __init__(self, grammar: Grammar, tokenizer: BaseTokenizer) -> None:
         self.grammar, self._looped = grammar, False
@@ -88,7 +85,7 @@ def _unfolded(spelled: dict[str, tuple[int, ...]], tokenizer: BaseTokenizer) -> 
 
 
 class Position:
-    """Everywhere in the grammar that one token sequence can lead."""
+    """A state of the subset construction: every place in the grammar that one token sequence reaches."""
 
     def __init__(
         self, graph: TokenGraph, partials: frozenset[_Partial], known: dict[frozenset[_Partial], "Position"]
