@@ -9,6 +9,8 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from helpers import CLIP, PROMPT, SAID, cli, write_video
+from vsr_runtime.streaming import pipeline
+from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.vision.tracker import FaceTracker
 from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError
 
@@ -50,6 +52,23 @@ def test_partials_grow_into_a_final_with_the_callers_times_soon_after_the_last_w
         (1000 + once.words[0].start, 1000 + once.words[-1].end), abs=0.1
     )
     assert when - final.end < 0.45
+
+
+def test_a_push_runs_the_network_for_a_partial_only_if_it_runs_it_for_nothing_else(
+    alice, frames, monkeypatch
+):
+    passes = []
+    for name in ("read", "so_far"):
+        work = getattr(SpanReader, name)
+        monkeypatch.setattr(
+            SpanReader, name, lambda *given, w=work: passes[-1].append(w.__name__) or w(*given)
+        )
+    monkeypatch.setattr(pipeline, "_FRAMES_BETWEEN_PARTIALS", 1)
+    stream = alice.start_stream()
+    for tick, frame in enumerate(frames):
+        passes.append([])
+        stream.push(frame, tick / 25)
+    assert ["read"] in passes and {tuple(one) for one in passes if "so_far" in one} == {("so_far",)}
 
 
 def test_dropped_frames_and_another_rate_lose_no_sentence(alice, frames):

@@ -27,7 +27,7 @@ class Pipeline(Listener):
     def __init__(self, reader: SpanReader, options: PipelineOptions) -> None:
         super().__init__(options)
         self.reader, self._partial_frames = reader, 0
-        self.has_moved = False
+        self.has_moved = self._has_read = False
         self._latest: tuple[Segment, SpanReading] | None = None
         self.cut_off_by: Gap | None = None
         """The first gap that speech ran into or out of."""
@@ -44,9 +44,12 @@ class Pipeline(Listener):
         silence = segment.end - reading.finals[-1].end
         return reading.completion is Completion.COMPLETE and silence >= self.options.endpointing.pause
 
-    def grown(self, segment: Segment) -> list[Update]:
+    def partial(self) -> list[Update]:
+        """Skipped after a reading in the same push, as two passes of the network would delay the camera."""
+        segment = None if self._has_read else self.growing
+        self.growing, self._has_read = None, False
         wait = max(_FRAMES_BETWEEN_PARTIALS, self._partial_frames // 2 * self.options.sparse_partials)
-        if not self.options.partials or len(segment.frames) < self._partial_frames + wait:
+        if not (segment and self.options.partials) or len(segment.frames) < self._partial_frames + wait:
             return []
         self._partial_frames, partial = len(segment.frames), self.reader.so_far(segment.speech)
         self.owes_a_final |= partial is not None
@@ -59,7 +62,7 @@ class Pipeline(Listener):
             reading, used = self._read(segment), len(segment.frames)
         is_due = reading.has_speech or self.owes_a_final or self.options.push_to_talk
         self.has_moved, self.owes_a_final, self._partial_frames, self._latest = True, False, 0, None
-        self.heard_speech |= reading.has_speech
+        self.heard_speech, self.growing = self.heard_speech or reading.has_speech, None
         finals = list(reading.finals) if is_due else []
         # Half a command can look like a whole other one.
         for index, gap in ((0, segment.gap_before), (-1, segment.gap_after)):
@@ -70,5 +73,5 @@ class Pipeline(Listener):
 
     def _read(self, segment: Segment) -> SpanReading:
         if self._latest is None or self._latest[0] is not segment:
-            self._latest = segment, self.reader.read(segment.speech)
+            self._latest, self._has_read = (segment, self.reader.read(segment.speech)), True
         return self._latest[1]

@@ -83,6 +83,8 @@ class Listener:
     def __init__(self, options: SegmenterOptions) -> None:
         self.options, self.segments = options, list[Segment]()
         self.heard_speech = self.owes_a_final = False
+        self.growing: Segment | None = None
+        """The open segment, if it has grown in this push."""
 
     def completion(self, segment: Segment) -> Completion:
         """At a rest. The answer sets how long the rest must last to end the segment."""
@@ -92,8 +94,8 @@ class Listener:
         """After a lull: whether the speech has ended, though the lips move."""
         return False
 
-    def grown(self, segment: Segment) -> list[Update]:
-        """At each frame of movement."""
+    def partial(self) -> list[Update]:
+        """At the end of each push: what `growing` says so far."""
         return []
 
     def ended(self, segment: Segment) -> tuple[list[Update], int]:
@@ -169,7 +171,7 @@ class Segmenter:
                 updates += self.listener.ended(segment)[0]
                 endpointer.cut(lull)
             else:
-                updates += self.listener.grown(segment)
+                self.listener.growing = segment
         del self._frames[: len(self._frames) - (endpointer.frames - endpointer.keep_from)]
         return updates
 

@@ -176,6 +176,7 @@ class Stream:
         if skipped:
             self._catch_up()
             self._segmenter.origin += skipped
+        self._note(self._listener.partial())
 
     def _track(self) -> None:
         group, self._group = self._group, []
