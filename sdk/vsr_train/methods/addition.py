@@ -11,8 +11,8 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Addition(Method):
     name = "add"
-    learning_rate = 0.03
-    steps = 400
+    learning_rate = 0.09
+    steps = 360
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:

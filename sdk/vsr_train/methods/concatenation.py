@@ -12,8 +12,8 @@ _TOKENS = 5
 
 class Concatenation(Method):
     name = "cat"
-    learning_rate = 0.3
-    steps = 400
+    learning_rate = 0.9
+    steps = 360
     setting = "length"
 
     @classmethod
