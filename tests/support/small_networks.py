@@ -19,6 +19,7 @@ from vsr_train.networks.lip_reader import LipReader
 from vsr_train.networks.transformer_lm import TransformerLm
 
 _TRANSFORMER = BackEndConfig("transformer", 16, 1, 2, 24, dropout=0)
+# On AVX2, oneDNN corrupts the heap in the gradient of a strided 1x1 convolution of under 8 channels.
 SMALL = {
     "tiny": NetworkConfig(
         front_end=ShallowConfig(stem_channels=4, stages=(4, 4)),
@@ -35,13 +36,13 @@ SMALL = {
         CropSpec(112, 112),
         View(0, 0, 112, 112, 2),
         "standard",
-        ResNetConfig(stages=(4, 8)),
+        ResNetConfig(stages=(8, 8)),
         _TRANSFORMER,
         "class",
     ),
     "conformer": NetworkConfig(
         normalisation="standard",
-        front_end=ResNetConfig("swish-resnet", (4, 8)),
+        front_end=ResNetConfig("swish-resnet", (8, 8)),
         back_end=BackEndConfig("conformer", 16, 1, 2, 24, dropout=0),
         decoder=AttentionDecoderConfig(layers=2),
     ),
