@@ -66,10 +66,8 @@ with TemporaryDirectory() as scratch:
         for final in (update for update in updates if update.final):
             finals.append(final)
             if final.text and (sentence := sentence_of(final)):
-                delays.append(1000 * (tick / FPS + behind - sentence.end))
+                delays.append(tick / FPS - sentence.end + np.array([0, behind]))
     report("as a camera", finals + stream.close())
-print(
-    "last word to final, ms: median {:.0f}, p95 {:.0f}, most {:.0f}".format(
-        *np.percentile(delays, [50, 95, 100])
-    )
-)
+for name, seconds in zip(("in camera time", "with the work"), np.transpose(delays), strict=True):
+    median, p95, most = 1000 * np.percentile(seconds, [50, 95, 100])
+    print(f"last word to final {name}, ms: median {median:.0f}, p95 {p95:.0f}, most {most:.0f}")
