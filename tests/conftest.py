@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import CLIP
+from phrase_fixtures import book, stored, takes, videos  # noqa: F401
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, extract_lips
 
@@ -44,7 +45,8 @@ def small_engine(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """Tests that share slow fixtures go to the same process."""
     for item in items:
-        group = "engines" if "small_engine" in item.fixturenames else item.path.stem
+        shared = [name for name in ("small_engine", "videos") if name in item.fixturenames]
+        group = shared[0] if shared else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
 
 

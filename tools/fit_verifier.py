@@ -1,77 +1,171 @@
-"""Fits a built-in engine's verifier on everyone, and once without each person, for the benchmarks.
+"""Makes every weight of the verifier that is shipped, and the same without each person, for the benchmarks.
 
-python tools/fit_verifier.py ENGINE DATA OUT
-
-DATA holds grid/, commands/ and talk/. OUT gets a copy of the engine for each fit: all/, and without-PERSON/.
+DATA holds grid/, commands/ and talk/. OUT gets a copy of grid-tiny-2 for each fit: without-PERSON/.
+VERSION_1 holds what `enroll` at commit 19e43e9 makes of `grid/s4/enroll`, as s4.npz, and of some people's
+`commands/PERSON/enroll`, as PERSON.npz. With it, the shipped weights are rewritten.
 """
 
+import argparse
+import json
+import math
 import shutil
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from vsr_calibration.engine_confidence import by_mode, store_calibrations, text_examples
 from vsr_calibration.phrase_examples import phrase_examples
-from vsr_calibration.regression import Example, fit_calibration
+from vsr_calibration.regression import REAL_TALK, Example, fit_calibration
+from vsr_runtime.decoding.verifier import DEFAULT_WEIGHTS
+from vsr_runtime.formats.calibration import (
+    OWN_PHRASES,
+    VERSION_1_PHRASES,
+    Acceptance,
+    Calibrations,
+    mode_of,
+    tuned,
+)
+from vsr_runtime.formats.manifest import find_engine
+from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.progress import quietly
+from vsr_runtime.recognizer import Recognizer
+from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.labels import LabelledClip, read_labels, videos_in
 from vsr_runtime.user import User
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import LipClip
+from vsr_sdk.cli.commands.demo import DEMO_CLIPS
 
 VALIDATION = Path(__file__).with_name("grid_validation.txt")
+CLOSED = mode_of("ctc", closed=True)
 _TALK_OF_EACH = 70
+# grid-tiny-1 has no speech head, so at the usual cost of a false command it would reject most sentences.
+_TINY_1_CAUTION = 0.3
+# The most at which the drawn speaker's version 1 prompt still reads their stored video.
+_VERSION_1_CAUTION = 0.06
+_DRAWN_PROMPT = Path(__file__).parents[1] / "tests/fixtures/v1/grid-tiny-1.npz"
+Clips = list[tuple[LabelledClip, LipClip]]
+ByPerson = list[tuple[str, Example]]
 
 
-def cropped(labels: Iterable[LabelledClip]) -> list[tuple[LabelledClip, LipClip]]:
+def cropped(labels: Iterable[LabelledClip]) -> Clips:
     return list(crop_many(list(labels), lambda label: extract_lips(label.path), quietly))
 
 
-def examples_by_person(user: User, data: Path) -> Iterator[tuple[str, Example]]:
+@cache
+def sentences_and_talk(data: Path) -> tuple[Clips, Clips]:
     """No clip of a test folder of GRID is among them."""
-    held_back = VALIDATION.read_text().split()[
-        ::3
-    ]  # a face that the backbone knows must not outweigh the new ones
+    # A third of them, as a face that the backbone knows must not outweigh the new ones.
+    held_back = VALIDATION.read_text().split()[::3]
     labels = [clip for clip in read_labels(data / "grid/train")[0] if clip.path.name in held_back]
-    sentences = cropped(
-        labels + [clip for one in sorted(data.glob("grid/*/enroll")) for clip in read_labels(one)[0]]
-    )
+    labels += [clip for one in sorted(data.glob("grid/*/enroll")) for clip in read_labels(one)[0]]
     talk = []
-    for person in sorted([*data.glob("talk/*/"), *data.glob("commands/*/")]):
-        if person.is_dir():
-            videos = videos_in(person)
-            talk += cropped(
-                replace(clip, speaker=person.name) for clip in videos[:: -(-len(videos) // _TALK_OF_EACH)]
-            )
+    for person in (one for one in sorted([*data.glob("talk/*"), *data.glob("commands/*")]) if one.is_dir()):
+        videos = videos_in(person)
+        talk += [replace(clip, speaker=person.name) for clip in videos[:: -(-len(videos) // _TALK_OF_EACH)]]
+    return cropped(labels), cropped(talk)
+
+
+@cache
+def takes_of(folder: Path) -> list[tuple[str, LipClip]]:
+    return [(label.text, lips) for label, lips in cropped(read_labels(folder)[0])]
+
+
+def of_texts(user: User, sentences: Clips, talk: Clips) -> ByPerson:
     people = [label.speaker for label, _ in sentences + talk]
-    for example in text_examples(
-        user, [(lips, label.words) for label, lips in sentences], [lips for _, lips in talk]
-    ):
-        yield people[example.clip], example
+    labelled = [(lips, label.words) for label, lips in sentences]
+    return [(people[one.clip], one) for one in text_examples(user, labelled, [lips for _, lips in talk])]
+
+
+def of_phrases(user: User, data: Path) -> ByPerson:
+    examples = []
     for number, person in enumerate(sorted(data.glob("commands/*/enroll")), start=1):
-        takes = cropped(
-            clip for part in ("enroll", "test", "other") for clip in read_labels(person.with_name(part))[0]
-        )
-        for example in phrase_examples(
-            [(label.text, lips) for label, lips in takes], user.encode, 1000 * number
-        ):
-            yield person.parent.name, example
+        takes = [take for part in ("enroll", "test", "other") for take in takes_of(person.with_name(part))]
+        examples += [(person.parent.name, one) for one in phrase_examples(takes, user.encode, 1000 * number)]
+    return examples
 
 
-def write_engines(engine: Path, examples: list[tuple[str, Example]], out: Path) -> None:
-    for left_out in (None, *dict.fromkeys(person for person, _ in examples)):
-        modes = by_mode(example for person, example in examples if person != left_out)
-        copy = shutil.copytree(
-            engine, out / (f"without-{left_out}" if left_out else "all"), dirs_exist_ok=True
-        )
-        store_calibrations(copy, {mode: fit_calibration(own) for mode, own in modes.items()})
+def of_version_1_phrases(prompts: Path, data: Path) -> Iterator[Example]:
+    people = [
+        person for person in sorted(data.glob("commands/*")) if (prompts / f"{person.name}.npz").exists()
+    ]
+    for number, person in enumerate(people, start=1):
+        reader = Recognizer(prompt=prompts / f"{person.name}.npz").span_reader
+        for index, (text, lips) in enumerate(takes_of(person / "test") + takes_of(person / "other")):
+            speech = speech_of(lips)
+            if (
+                speech
+                and (found := reader.judge(speech, reader.encode(speech.crops)).verdict.hypothesis).words
+            ):
+                said = [text] if found.text == text else None
+                yield Example(replace(found, word_features=None), said, REAL_TALK, 1000 * number + index)
+
+
+def fitted(
+    examples: Iterable[tuple[str, Example]], without: str = "", text_caution: float = 1.0
+) -> Calibrations:
+    modes = by_mode(example for person, example in examples if person != without)
+    return {
+        mode: fit_calibration(own, caution=text_caution if mode == CLOSED else 1.0, from_nothing=True)
+        for mode, own in modes.items()
+    }
+
+
+def for_any_network(example: Example) -> Example:
+    """Without the features whose scale differs most from one network to the next."""
+    own = ("entropy", "movement_outside_words")
+    evidence = {name: value for name, value in example.hypothesis.evidence.items() if name not in own}
+    return replace(example, hypothesis=replace(example.hypothesis, evidence=evidence))
+
+
+def of_version_1_users(engine: Engine, prompts: Path, data: Path) -> ByPerson:
+    sentences, talk = sentences_and_talk(data)
+    own = [(label, lips) for label, lips in sentences if label.speaker == "s4"]
+    drawn = of_texts(
+        User(engine, load_prompt(_DRAWN_PROMPT)), cropped(read_labels(DEMO_CLIPS / "enroll")[0]), []
+    )
+    renumbered = [(who, replace(one, clip=-1 - one.clip)) for who, one in drawn]
+    return of_texts(User(engine, load_prompt(prompts / "s4.npz")), own, talk) + renumbered
+
+
+def ship(tiny_2: Calibrations, data: Path, version_1: Path) -> None:
+    engine = Engine("grid-tiny-1")
+    texts = of_texts(User(engine, None), *sentences_and_talk(data))
+    tiny_1 = fitted(texts + of_phrases(User(engine, None), data), text_caution=_TINY_1_CAUTION)
+    tiny_1[tuned(CLOSED)] = fitted(
+        of_version_1_users(engine, version_1, data), text_caution=_VERSION_1_CAUTION
+    )[CLOSED]
+    any_network = fitted(((who, for_any_network(one)) for who, one in texts), text_caution=_TINY_1_CAUTION)
+    old_phrases = fit_calibration(list(of_version_1_phrases(version_1, data)), from_nothing=True)
+    gap: Acceptance = {"gap": (tiny_1[CLOSED].acceptance or {})["gap"]}
+    defaults = {
+        CLOSED: any_network[CLOSED].acceptance,
+        OWN_PHRASES: tiny_2[OWN_PHRASES].acceptance,
+        VERSION_1_PHRASES: {**(old_phrases.acceptance or {}), **gap},
+        # No word classifier is shipped to fit on. The odds are even at a fiftieth of the likeliest word's.
+        mode_of("class", closed=True): {"foreign": {"bias": round(math.log(50), 4), "word_gap": -1.0}, **gap},
+    }
+    DEFAULT_WEIGHTS.write_text(json.dumps(defaults, indent=1) + "\n")
+    store_calibrations(find_engine("grid-tiny-1"), tiny_1)
+    store_calibrations(find_engine("grid-tiny-2"), tiny_2)
+
+
+def main(data: Path, out: Path, version_1: Path | None) -> None:
+    nobody = User(Engine("grid-tiny-2"), None)
+    examples = of_texts(nobody, *sentences_and_talk(data)) + of_phrases(nobody, data)
+    for person in dict.fromkeys(person for person, _ in examples):
+        copy = shutil.copytree(nobody.engine.folder, out / f"without-{person}", dirs_exist_ok=True)
+        store_calibrations(copy, fitted(examples, without=person))
+    if version_1:
+        ship(fitted(examples), data, version_1)
 
 
 if __name__ == "__main__":
-    nobody = User(Engine(sys.argv[1]), None)
-    write_engines(
-        nobody.engine.folder, list(examples_by_person(nobody, Path(sys.argv[2]))), Path(sys.argv[3])
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--version-1", type=Path)
+    main(**vars(parser.parse_args()))

@@ -13,7 +13,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.errors import EngineError, LabelError
 from vsr_runtime.evaluation.reliability import Reliability, reliabilities
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.formats.calibration import OWN_PHRASES, Calibration, Calibrations
+from vsr_runtime.formats.calibration import Calibration, Calibrations, tuned
 from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE, read_manifest
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.phrases.decoding_graph import Vocabulary
@@ -74,12 +74,12 @@ def calibrate_engine(
         (lips, label.words)
         for label, lips in cropped([one for folder in folders for one in _unseen(folder, on_progress)])
     ]
-    if len(clips) < FEWEST_CLIPS:
+    if (folders or not_commands) and len(clips) < FEWEST_CLIPS:
         raise LabelError(
             f"calibration needs {FEWEST_CLIPS} usable labelled clips or more, and has {len(clips)}."
         )
     talk = [lips for _, lips in cropped([one for folder in not_commands for one in videos_in(folder)])]
-    examples = list(text_examples(user, clips, talk, on_progress))
+    examples = list(text_examples(user, clips, talk, on_progress)) if clips else []
     for person, folder in enumerate(own_phrases):
         user.require_features()
         takes = [(" ".join(label.words), lips) for label, lips in cropped(_unseen(folder, on_progress))]
@@ -91,8 +91,10 @@ def calibrate_engine(
     }
     if not usable:
         raise LabelError("the engine reads too few of these clips to be calibrated on them.")
-    fitted, earlier = {mode: _fit(own) for mode, own in usable.items()}, user.engine.manifest.confidence
-    kept = {OWN_PHRASES: earlier[OWN_PHRASES]} if OWN_PHRASES in earlier else {}
+    fitted = {mode: _fit(own) for mode, own in usable.items()}
+    kept = {
+        mode: own for mode, own in user.engine.manifest.confidence.items() if mode not in map(tuned, fitted)
+    }
     store_calibrations(user.engine.folder, kept | {mode: one.calibration for mode, one in fitted.items()})
     return fitted
 
@@ -161,8 +163,7 @@ def _fit(examples: list[Example]) -> Fitted:
 def _scores(examples: list[Example], folds: list[Verifier]) -> Scores:
     verifiers = (folds[one.clip % _FOLDS] for one in examples)
     read = [
-        own.transcript(one.hypothesis, own.chance(one.hypothesis))
-        for one, own in zip(examples, verifiers, strict=True)
+        own.transcript(own.verdict([one.hypothesis])) for one, own in zip(examples, verifiers, strict=True)
     ]
     spoken = [(result, one.said) for result, one in zip(read, examples, strict=True) if one.said]
     accepted = sum(bool(result.words) for result, _ in spoken)

@@ -1,81 +1,94 @@
 """Fits the verifier's logistic regressions to examples of right and wrong readings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vsr_runtime.decoding.default_weights import default_acceptance
 from vsr_runtime.decoding.hypothesis import Hypothesis
 from vsr_runtime.decoding.transcript import Transcript
-from vsr_runtime.decoding.verifier import logistic, sentence_features
+from vsr_runtime.decoding.verifier import default_acceptance, logistic, sentence_features
 from vsr_runtime.evaluation.reliability import all_right, words_right
-from vsr_runtime.formats.calibration import BIAS, OWN_PHRASES, Calibration, is_free
+from vsr_runtime.formats.calibration import (
+    BIAS,
+    OWN_PHRASES,
+    VERSION_1_PHRASES,
+    Calibration,
+    Check,
+    Feature,
+    is_free,
+)
 
-REAL_TALK = "other speech"
-# How many clips' worth the earlier weights count. A user brings only a few.
-_WORDS_PRIOR, _ACCEPTANCE_PRIOR, _USERS_PRIOR = 2.0, 0.03, 3.0
-_FIT = ("worst word's gap", "mean gap", "worst word's loss", "mean loss", "entropy", "brevity", "word's gap")
-_NEARNESS = ("distance over the spacing", "few takes")
+REAL_TALK, NEAR_MISS, RIVAL = "other speech", "a near miss", "a rival"
+# The strength of the Gaussian prior around the earlier weights, in clips. A user brings only a few.
+_WORDS_PRIOR, _USERS_PRIOR, _ENGINES_PRIOR, _NO_PRIOR = 2.0, 3.0, 0.03, 0.003
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A way in which a reading can be false."""
+    """What one check is fitted on."""
 
-    kinds: tuple[str, ...]
-    """Of the examples that show it."""
-    evidence: tuple[str, ...]
-    """What can bear on it. Anything else would only tell the few people who were filmed apart."""
+    kinds: Mapping[str, float]
+    """Of the examples that show the fault, each with its share."""
+    features: tuple[Feature, ...]
+    """Those that can bear on it. Any other would only tell the few people who were filmed apart."""
     cost: float = 0.3
     """How much it weighs against all right readings."""
 
 
-_FAULTS = {
+_FIT: tuple[Feature, ...] = (
+    "worst_word_gap",
+    "mean_gap",
+    "worst_word_loss",
+    "mean_loss",
+    "entropy",
+    "brevity",
+    "word_gap",
+)
+_GAP = Fault({"a word lost": 1}, ("made_up_frames",))
+_TEXT_FAULTS: dict[Check, Fault] = {
     "foreign": Fault(
-        (REAL_TALK, "babble", "backwards", "chewing"),
-        (*_FIT, "babble", "worst stretch of babble", "most silent word", "movement outside the words"),
-        cost=1.5,
+        {REAL_TALK: 6, "babble": 1, "backwards": 1, "chewing": 1},
+        (*_FIT, "babble", "worst_babble", "most_silent_word", "movement_outside_words", "slowness"),
+        cost=5.0,
     ),
-    "another text": Fault(("not on the list",), _FIT),
-    "too little": Fault(("unfinished", "begun late"), (*_FIT, "most silent word", "stillest word")),
-    "too much": Fault(
-        ("a false start", "more than the text"),
+    "substituted": Fault({"not on the list": 1}, _FIT),
+    "truncated": Fault({"unfinished": 1, "begun late": 1}, (*_FIT, "most_silent_word", "stillest_word")),
+    "inserted": Fault(
+        {"a false start": 1, "more than the text": 1},
         (
-            "mean gap",
-            "gap outside the words",
-            "extra words",
-            "extra tokens",
-            "speech outside the words",
-            "movement outside the words",
+            "mean_gap",
+            "gap_outside_words",
+            "extra_words",
+            "extra_tokens",
+            "speech_outside_words",
+            "movement_outside_words",
         ),
     ),
-    "too slow": Fault(("slow motion",), ("slowness", "mean loss"), cost=0.2),
-    "a gap": Fault(("a word lost",), ("made-up frames",)),
+    "slow": Fault({"slow motion": 1}, ("slowness", "mean_loss"), cost=0.2),
+    "gap": _GAP,
 }
-_FAULTS_OF_PHRASES = {
-    "foreign": Fault(
-        (REAL_TALK, "chewing"),
-        (
-            *_NEARNESS,
-            "distance over a rival's",
-            "distance over the phrase's spread",
-            "worst stretch",
-            "lack of contrast",
+_FAULTS: dict[str, dict[Check, Fault]] = {
+    OWN_PHRASES: {
+        "foreign": Fault(
+            {REAL_TALK: 6, NEAR_MISS: 3, "chewing": 1},
+            ("over_book_spread", "over_phrase_spread", "few_takes"),
+            cost=3.0,
         ),
-        cost=2.0,
-    ),
-    "too little": Fault(
-        ("half",), (*_NEARNESS, "distance over a first part's", "distance over a last part's"), cost=0.15
-    ),
-    "too much": Fault(("inside other talk",), (*_NEARNESS, "worst stretch", "change of pace"), cost=0.15),
-    "a gap": _FAULTS["a gap"],
+        "truncated": Fault({"half": 1}, ("part_margin", "shorter"), cost=0.8),
+        "inserted": Fault(
+            {"inside other talk": 1},
+            ("over_book_spread", "stretch_over_spread", "worst_stretch", "longer"),
+            cost=0.02,
+        ),
+        "rival": Fault({RIVAL: 1}, ("rival_share",), cost=0.03),
+        "gap": _GAP,
+    },
+    VERSION_1_PHRASES: {"foreign": Fault({REAL_TALK: 1}, ("over_limit", "distance", "margin"), cost=6.0)},
 }
-_TALK_OVER_STAGED = 6
-_NEWTON_STEPS = 100
-# These only set the scene. Each other piece of evidence can only count against a text.
-_EITHER_WAY = {BIAS, "entropy", "brevity"}
+# Every other feature can only count against a text, so its weight is kept from being positive.
+_EITHER_WAY = {BIAS, "entropy", "brevity", "slowness"}
 
 
 @dataclass(frozen=True)
@@ -89,19 +102,25 @@ class Example:
     """Examples that come from one clip count as one."""
 
 
-def fit_calibration(examples: Sequence[Example], engines: Calibration | None = None) -> Calibration:
-    """Of one way of reading. A user's fit stays near `engines`."""
+def fit_calibration(
+    examples: Sequence[Example],
+    engines: Calibration | None = None,
+    caution: float = 1.0,
+    from_nothing: bool = False,
+) -> Calibration:
+    """Of one way of reading. It stays near `engines`, or else near the default weights unless `from_nothing`.
+
+    `caution` scales the cost of taking foreign speech for a text.
+    """
     fitted = replace(engines or Calibration(), clips=len({one.clip for one in examples if one.said}))
     mode, spoken = examples[0].hypothesis.mode, [(one.hypothesis, one.said) for one in examples if one.said]
     if not is_free(mode) and 0 < len(spoken) < len(examples):
-        acceptance, pull = (
-            dict(fitted.acceptance or default_acceptance(mode)),
-            _USERS_PRIOR if engines else _ACCEPTANCE_PRIOR,
-        )
-        for name, fault in (_FAULTS_OF_PHRASES if mode == OWN_PHRASES else _FAULTS).items():
+        acceptance = {} if from_nothing else dict(fitted.acceptance or default_acceptance(mode))
+        pull = _USERS_PRIOR if engines else _NO_PRIOR if from_nothing else _ENGINES_PRIOR
+        for name, fault in _FAULTS.get(mode, _TEXT_FAULTS).items():
             own = [one for one in examples if one.said or one.kind in fault.kinds]
             if len(own) > len(spoken):
-                weights = fitted.clips * _weights(own, fault.cost)
+                weights = fitted.clips * _weights(own, fault, caution if name == "foreign" else 1.0)
                 acceptance[name] = _fit_fault(fault, own, weights, acceptance.get(name, {}), pull)
         fitted = replace(fitted, acceptance=acceptance)
     if not (spoken := [(one, said) for one, said in spoken if one.word_features is not None]):
@@ -118,12 +137,12 @@ def fit_calibration(examples: Sequence[Example], engines: Calibration | None = N
 
 
 def _fit_fault(
-    fault: Fault, examples: Sequence[Example], weights: np.ndarray, prior: dict[str, float], pull: float
-) -> dict[str, float]:
+    fault: Fault, examples: Sequence[Example], weights: np.ndarray, prior: dict[Feature, float], pull: float
+) -> dict[Feature, float]:
     right = np.array([one.said is not None for one in examples])
-    names = [
+    names: list[Feature] = [
         BIAS,
-        *(name for name in fault.evidence if any(name in one.hypothesis.evidence for one in examples)),
+        *(name for name in fault.features if any(name in one.hypothesis.evidence for one in examples)),
     ]
     while True:
         features = np.array(
@@ -139,25 +158,30 @@ def _fit_fault(
         names.remove(max(wrong_way, key=wrong_way.__getitem__))
 
 
-def _weights(examples: Sequence[Example], cost: float) -> np.ndarray:
+def _weights(examples: Sequence[Example], fault: Fault, caution: float) -> np.ndarray:
     """Right readings weigh one in all. Each kind of wrong one has its share, however many were staged."""
-    kinds = [one.kind if one.said is None else None for one in examples]
+    kinds = [one.kind if one.said is None else "" for one in examples]
     counts = Counter(kinds)
-    shares = {kind: _TALK_OVER_STAGED if kind == REAL_TALK else 1 for kind in counts.keys() - {None}}
-    return np.array(
-        [(cost * shares[kind] / sum(shares.values()) if kind else 1) / counts[kind] for kind in kinds]
-    )
+    cost = caution * fault.cost / sum(fault.kinds[kind] for kind in counts.keys() - {""})
+    return np.array([(cost * fault.kinds[kind] if kind else 1) / counts[kind] for kind in kinds])
 
 
 def _regress(
     features: np.ndarray, right: np.ndarray, weights: np.ndarray | float, prior: Sequence[float], pull: float
 ) -> tuple[float, ...]:
-    """Logistic regression, held towards `prior`."""
-    fitted = np.array(prior, float)
-    for _ in range(_NEWTON_STEPS):
+    """Logistic regression with a ridge around `prior`, by Newton's method with step halving."""
+
+    def loss(fitted: np.ndarray) -> float:
+        odds = np.where(right, -1, 1) * (features @ fitted)
+        return float((weights * np.logaddexp(0, odds)).sum() + pull * np.square(fitted - prior).sum() / 2)
+
+    fitted, step = np.array(prior, float), np.ones(len(prior))
+    while np.abs(step).max() > 1e-5:
         chances = logistic(features @ fitted)
         slope = features.T @ (weights * (chances - right)) + pull * (fitted - prior)
-        # The floor keeps a step from overshooting where every chance is near zero or one.
-        curvature = (features.T * (weights * np.maximum(chances * (1 - chances), 0.05))) @ features
-        fitted -= np.linalg.solve(curvature + pull * np.eye(len(prior)), slope)
+        curvature = (features.T * (weights * chances * (1 - chances))) @ features
+        step = np.linalg.solve(curvature + pull * np.eye(len(prior)), slope)
+        while loss(fitted - step) >= loss(fitted) and np.abs(step).max() > 1e-5:
+            step /= 2
+        fitted -= step
     return tuple(round(float(weight), 4) for weight in fitted)

@@ -18,7 +18,7 @@ def in_order(clip: LipClip, order: np.ndarray) -> LipClip:
     return LipClip(clip.crops[order[:MAX_FRAMES].clip(0, len(clip) - 1)], clip.spec)
 
 
-def views_of(clip: LipClip, count: int, rng: np.random.Generator) -> Iterator[LipClip]:
+def views_of(clip: LipClip, count: int, rng: np.random.Generator, mirrors: bool = True) -> Iterator[LipClip]:
     """The clip, then as another day might show it: the head held ever further off, in another light."""
     yield clip
     height, width = clip.crops.shape[1:3]
@@ -33,8 +33,20 @@ def views_of(clip: LipClip, count: int, rng: np.random.Generator) -> Iterator[Li
             for crop in clip.crops
         ]
         yield replace(
-            clip, crops=np.ascontiguousarray(tones[np.stack(moved)][:, :, :: -1 if view % 2 else 1])
+            clip,
+            crops=np.ascontiguousarray(tones[np.stack(moved)][:, :, :: -1 if mirrors and view % 2 else 1]),
         )
+
+
+def another_day(clip: LipClip, rng: np.random.Generator) -> LipClip:
+    """From another pose, lit from the side, with a sensor's noise, and at another pace."""
+    crops = list(views_of(clip, 3, rng, mirrors=False))[-1].crops.astype(np.float32)
+    across = np.linspace(-1, 1, crops.shape[2]).reshape(-1, *[1] * (crops.ndim - 3))
+    lit = crops * (0.85 + rng.uniform(-0.4, 0.4) * across) + rng.normal(0, rng.uniform(0, 3), crops.shape)
+    places = np.arange(0, len(clip) - 1, rng.choice([0.6, 0.8, 1.0, 1.3]))[:MAX_FRAMES]
+    earlier, share = places.astype(int), (places % 1).reshape(-1, *[1] * (crops.ndim - 1))
+    paced = (1 - share) * lit[earlier] + share * lit[earlier + 1]
+    return LipClip(paced.clip(0, 255).astype(np.uint8), clip.spec)
 
 
 def slowed(clip: LipClip, factor: float) -> LipClip:

@@ -106,7 +106,7 @@ class TextExamples:
             return
         encoding = self._reader.encode(speech.crops)
         for language in (one for one in languages if one.graph.decoder is not None):
-            hypothesis = self._reader.judge(speech, encoding, language.graph).hypothesis
+            hypothesis = self._reader.judge(speech, encoding, language.graph).verdict.hypothesis
             heard = [word.word for word in hypothesis.words]
             right = language.grammar is None or (
                 language.grammar.accepts(said)
@@ -124,7 +124,7 @@ class TextExamples:
         timed = list(
             map(
                 speech.timed,
-                self._reader.judge(speech, self._reader.encode(speech.crops), quick).hypothesis.words,
+                self._reader.judge(speech, self._reader.encode(speech.crops), quick).verdict.hypothesis.words,
             )
         )
         times = [word.start for word in timed] + [word.end for word in timed[-1:]]

@@ -2,6 +2,8 @@
 
 import os
 
+VERSION = "0.2.0"
+
 # ONNX Runtime contacts Microsoft from its import alone, unless this is set first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # With these, Windows can take minutes to open a webcam. OpenCV reads the setting as it is imported.

@@ -15,7 +15,6 @@ from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.decoding.verifier import SENSITIVITY, Verifier
 from vsr_runtime.errors import EngineError, GrammarError, PromptError, VideoError
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
-from vsr_runtime.formats.takes import NO_CONTRAST
 from vsr_runtime.inference.engine import Engine, Engines
 from vsr_runtime.inference.warm_up import warm_up
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
@@ -186,11 +185,7 @@ class Recognizer:
 
         Raises:
             GrammarError: A text has words that this user must record first.
-            PromptError: The prompt has one phrase and no other speech.
         """
-        takes = self._user.prompt.header.takes
-        if self.span_reader.graph.matcher is not None and takes is not None and not takes.has_contrast:
-            raise PromptError(f"{self._user.prompt.source}: {NO_CONTRAST}")
         if self._problem is not None:
             raise GrammarError(self._problem)
 
@@ -303,23 +298,22 @@ class Recognizer:
         self._user, self._options, self._engine = user, options, user.engine
         self._decoder_config = _decoder_config(user.engine, options.search, options.beam, options.lm_weight)
         own = None if options.free or options.grammar else user.grammar
-        if own is not None or user.learned_words:
+        if own is not None or user.learned_words or user.recorded:
             self._grammar, graph = self._graph_of(own)
         else:  # users who bring no words share it, which makes changing user cheap
             if user.engine not in self._shared:
                 self._shared[user.engine] = self._graph_of(None)
             self._grammar, graph = self._shared[user.engine]
         hotwords = Hotwords(options.hotwords, self._vocabulary().text_tokenizer) if options.hotwords else None
-        graph = replace(
-            graph.with_lm(user.prompt.header.habits, hotwords), matcher=user.matcher(self._grammar)
-        )
+        matcher = None if options.free else user.matcher(self._grammar)
+        graph = replace(graph.with_lm(user.prompt.header.habits, hotwords), matcher=matcher)
         verifier = Verifier(user.calibrations, options.sensitivity, options.reject)
         self.span_reader = SpanReader(user.encode, graph, verifier, user.network)
 
     def _graph_of(self, own: Grammar | None) -> tuple[Grammar | None, DecodingGraph]:
         options, rules = self._options, self._engine.manifest.grammar
         grammar = None if options.free else options.grammar or own or (Grammar(rules) if rules else None)
-        return grammar, DecodingGraph.of(self._vocabulary(), grammar)
+        return grammar, DecodingGraph.of(self._vocabulary(), grammar, self._user.recorded.values())
 
     def _vocabulary(self) -> Vocabulary:
         engine, learned = self._engine, self._user.learned_words

@@ -1,18 +1,19 @@
 """One user on one engine: their tensors, their takes and their calibration, ready to read with."""
 
+import warnings
 from functools import cached_property
 
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
 from vsr_runtime.errors import EngineError, GrammarError, PromptError
-from vsr_runtime.formats.calibration import Calibrations, overlaid
+from vsr_runtime.formats.calibration import Calibrations, overlaid, tuned
 from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.phrases.decoding_graph import allowed_of
 from vsr_runtime.phrases.matcher import Matcher, PhraseMatcher
-from vsr_runtime.phrases.take_set import TakeSet
+from vsr_runtime.phrases.take_set import TakeSet, exemplars_of
 from vsr_runtime.phrases.version_1 import TemplateMatcher
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.normalisation import spoken_words
@@ -23,13 +24,22 @@ class User:
         manifest = engine.manifest
         self.engine, self.prompt = engine, prompt or Prompt(PromptHeader(manifest.backbone), {})
         self._inputs = self.prompt.graph_inputs(manifest.backbone, manifest.slots)
-        self.calibrations: Calibrations = overlaid(engine.calibrations, self.prompt.header.confidence or {})
+        known = engine.calibrations
+        if self.prompt.tensors:
+            known = {mode: known.get(tuned(mode), own) for mode, own in known.items()}
+        self.calibrations: Calibrations = overlaid(known, self.prompt.header.confidence or {})
         self.recorded = self.prompt.recorded
         if self.prompt.takes is not None:
             self.require_features()
         templates = self.prompt.templates
         if templates is not None and max(templates.index.tokens) >= len(engine.tokenizer):
             raise PromptError(f"{self.prompt.source}: the prompt's phrases are damaged. Enrol again.")
+        if templates is not None:
+            warnings.warn(
+                f"{self.prompt.source}: these phrases are in format version 1, and many are missed in order "
+                "to reject other speech. Enrolling again is far better: run `vsr-sdk enroll` on the clips.",
+                stacklevel=1,
+            )
 
     def encode(self, crops: Pixels) -> Encoding:
         encoding = self.engine.graphs.encode(crops, self._inputs)
@@ -60,22 +70,19 @@ class User:
     def grammar(self) -> Grammar | None:
         """What the prompt says may be said, if it says."""
         header = self.prompt.header
+        is_closed = (header.phrases or header.grammar) and not header.dictation
         try:
-            return Grammar(header.grammar, header.phrases) if header.phrases or header.grammar else None
+            return Grammar(header.grammar, header.phrases) if is_closed else None
         except GrammarError as error:
             raise PromptError(f"{self.prompt.source}: the prompt's phrases are damaged: {error}") from error
 
     def matcher(self, grammar: Grammar | None) -> Matcher | None:
-        """For the recorded phrases among all that may be said."""
-        if grammar is None or not (allowed := allowed_of(self.recorded, grammar)):
-            return None
-        if self.prompt.templates is not None:
-            return TemplateMatcher(
-                self.prompt.templates, self.prompt.header.phrases, allowed, self.engine.tokenizer
-            )
-        return PhraseMatcher(self._takes, allowed)
+        """For the recorded phrases that may be said. All other takes count against every hypothesis."""
+        prompt, allowed = self.prompt, allowed_of(self.recorded, grammar)
+        if prompt.templates is not None and allowed:
+            return TemplateMatcher(prompt.templates, prompt.header.phrases, allowed, self.engine.tokenizer)
+        return PhraseMatcher(self._takes, allowed) if prompt.takes else None
 
     @cached_property
     def _takes(self) -> TakeSet:
-        assert self.prompt.takes is not None
-        return TakeSet.from_stored(self.prompt.takes)
+        return TakeSet(exemplars_of(self.prompt.takes), self.prompt.takes)

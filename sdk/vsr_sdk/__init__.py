@@ -1,7 +1,7 @@
 """On-device lip reading that learns a user from a minute or two of video."""
 
 from vsr_runtime.decoding.subtitles import to_srt, to_vtt
-from vsr_runtime.decoding.transcript import Alternative, Transcript, Update, Word
+from vsr_runtime.decoding.transcript import Alternative, Diagnostics, Transcript, Update, Word
 from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.enrolment.user_text import add_text
 from vsr_runtime.errors import (
@@ -25,6 +25,7 @@ from vsr_runtime.evaluation.folder import FalseCommands
 from vsr_runtime.evaluation.reliability import Reliability
 from vsr_runtime.formats.scores import Comparison, ErrorRate, Score
 from vsr_runtime.phrase_book import PhraseBook
+from vsr_runtime.phrases.book import Take
 from vsr_runtime.phrases.book_check import BookCheck, Misfit, PhraseScore
 from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
@@ -34,6 +35,7 @@ from vsr_runtime.text.labels import LeftOut
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
+from vsr_runtime.vision.quality import PictureQuality
 from vsr_sdk.enrolment import enroll
 from vsr_sdk.evaluation.report import CommandScore, EvaluationReport, ReaderScores
 from vsr_sdk.evaluation.run import evaluate
@@ -46,6 +48,7 @@ __all__ = [
     "CommandScore",
     "Comparison",
     "CropSpec",
+    "Diagnostics",
     "Endpointing",
     "EngineError",
     "EnrolmentError",
@@ -65,6 +68,7 @@ __all__ = [
     "OutputError",
     "PhraseBook",
     "PhraseScore",
+    "PictureQuality",
     "Progress",
     "PromptError",
     "ReaderScores",
@@ -72,6 +76,7 @@ __all__ = [
     "Reliability",
     "Score",
     "Stream",
+    "Take",
     "TrainingError",
     "Transcript",
     "UnreadableMouthError",

@@ -34,7 +34,7 @@ def test_a_stored_backbone_and_prompt_compute_what_they_did():
 
 def test_a_stored_prompt_makes_of_a_stored_video_what_it_did():
     reader = Recognizer("grid-tiny-1", V1 / "grid-tiny-1.npz")
-    assert reader.read(V1 / "drawn.mp4").alternatives[0].text == "place green at y three again"
+    assert reader.read(V1 / "drawn.mp4").text == "place green at y three again"
     lips = extract_lips(V1 / "drawn.mp4", options=FrameOptions(mesh_every=1))
     assert np.abs(np.exp(reader.log_probs(lips)) - np.exp(EXPECTED["drawn"])).max() < 0.1
 

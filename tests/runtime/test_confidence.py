@@ -10,16 +10,19 @@ from hypothesis import strategies as st
 
 from ctc_reference import LETTERS, spikes
 from helpers import CLIP, ENROLL, PROMPT, SAID, TEST, cli, labelled_folder, rows_of
-from vsr_calibration import engine_confidence
+from phrase_fixtures import FIRST
+from vsr_calibration import engine_confidence, phrase_examples
 from vsr_calibration.regression import REAL_TALK, Example, fit_calibration
 from vsr_runtime.decoding.decoder import decoder_for
 from vsr_runtime.decoding.evidence import fit_of, word_features
 from vsr_runtime.decoding.hypothesis import Hypothesis
-from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.decoding.verifier import Verdict, Verifier, default_acceptance
 from vsr_runtime.evaluation.reliability import reliabilities, reliability, words_right
-from vsr_runtime.formats.manifest import find_engine
+from vsr_runtime.formats.manifest import find_engine, read_manifest
+from vsr_runtime.streaming.recording import speech_of
 from vsr_runtime.text.grammar import Grammar
 from vsr_sdk import LipClip, Recognizer, Transcript, Word
+from vsr_sdk.cli.commands.demo import DEMO_CLIPS
 
 MODE = "ctc closed"
 
@@ -33,7 +36,7 @@ def hypothesis_of(words, loss=0.1, **evidence):
 
 def by_default_weights(said, rules=None, phrases=None):
     found, verifier = decoder_for("ctc", LETTERS, Grammar(rules, phrases)).decode(spikes(said)), Verifier({})
-    return verifier.transcript(found, verifier.chance(found))
+    return verifier.transcript(verifier.verdict([found]))
 
 
 @pytest.mark.parametrize(
@@ -60,7 +63,7 @@ def test_how_the_allowed_texts_are_written_down_makes_no_difference(said):
 def test_a_text_that_ctc_cannot_spell_is_rejected():
     evidence = fit_of([], 2, spikes("..Go.Left.."), LETTERS).evidence
     assert not Verifier({}, sensitivity=1).accepts(
-        Verifier({}).chance(hypothesis_of(["go", "左"], **evidence))
+        Verifier({}).verdict([hypothesis_of(["go", "左"], **evidence)]).chance
     )
 
 
@@ -116,7 +119,8 @@ def test_fitting_makes_overconfident_scores_into_probabilities():
     ]
     before, after = (
         reliabilities(
-            [one.transcript(e.hypothesis, 1) for e in examples[800:]], [e.said for e in examples[800:]]
+            [one.transcript(Verdict(e.hypothesis, {})) for e in examples[800:]],
+            [e.said for e in examples[800:]],
         )
         for one in (Verifier({}), Verifier({MODE: fit_calibration(examples[:800])}))
     )
@@ -130,8 +134,8 @@ def test_fitting_learns_each_fault_from_its_own_evidence_and_none_that_speaks_fo
     def example(number, kind):
         evidence = {
             "babble": 3 * (kind == REAL_TALK),
-            "most silent word": 3 * (kind == "unfinished"),
-            "mean gap": 3 * (not kind),
+            "most_silent_word": 3 * (kind == "unfinished"),
+            "mean_gap": 3 * (not kind),
         }
         noisy = {name: value + rng.normal(0, 0.3) for name, value in evidence.items()}
         return Example(hypothesis_of(["a"], **noisy), None if kind else ["a"], kind, number)
@@ -139,10 +143,12 @@ def test_fitting_learns_each_fault_from_its_own_evidence_and_none_that_speaks_fo
     examples = [example(number, kind) for number in range(60) for kind in ("", REAL_TALK, "unfinished")]
     fitted = fit_calibration(examples)
     verifier = Verifier({MODE: fitted})
-    assert all(verifier.accepts(verifier.chance(one.hypothesis)) == bool(one.said) for one in examples)
+    assert all(
+        verifier.accepts(verifier.verdict([one.hypothesis]).chance) == bool(one.said) for one in examples
+    )
     assert (
-        "mean gap" not in fitted.acceptance["foreign"]
-        and fitted.acceptance["too little"]["most silent word"] < -1
+        "mean_gap" not in fitted.acceptance["foreign"]
+        and fitted.acceptance["truncated"]["most_silent_word"] < -1
     )
 
 
@@ -191,3 +197,23 @@ def test_eval_counts_false_commands_by_the_clip_and_the_hour_and_plots_them(tmp_
     assert plot.findall("{*}circle") and "Share of commands missed" in [
         one.text for one in plot.findall("{*}text")
     ]
+
+
+def test_own_phrases_are_calibrated_without_sentences_and_the_other_fits_stay(tmp_path, monkeypatch):
+    engine, source = shutil.copytree(find_engine(None), tmp_path / "engine"), DEMO_CLIPS / "commands/enroll"
+    rows = rows_of(source)
+    person = labelled_folder(tmp_path / "person", rows[:3] + rows[5:8] + rows[10:13], source)
+    monkeypatch.setattr(engine_confidence, "FEWEST_CLIPS", 4)
+    monkeypatch.setattr(phrase_examples, "_BOOKS", 2)
+    monkeypatch.setattr(phrase_examples, "_COMPOUND_BOOKS", 0)
+    assert "own phrases" in cli("calibrate", engine, "--own-phrases", person).stdout
+    before, after = (read_manifest(one).confidence for one in (find_engine(None), engine))
+    assert [mode for mode in before if before[mode] != after[mode]] == ["own phrases"]
+
+
+def test_every_shipped_weight_is_of_a_feature_that_a_reading_has(book, takes):
+    for reader in (Recognizer(), Recognizer("grid-tiny-1"), Recognizer(prompt=book.to_bytes())):
+        spans, speech = reader.span_reader, speech_of(takes[FIRST][3])
+        found = spans.judge(speech, spans.encode(speech.crops)).verdict.hypothesis
+        for checks in (spans.verifier.calibrations[found.mode].acceptance, default_acceptance(found.mode)):
+            assert {name for weights in checks.values() for name in weights} <= {"bias", *found.evidence}

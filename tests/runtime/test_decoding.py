@@ -83,7 +83,7 @@ def test_confidence_falls_on_the_ambiguous_word():
 def test_a_sentence_that_breaks_off_is_told_from_a_whole_one_and_from_one_that_may_go_on():
     decoder = decoder_for("ctc", LETTERS, Grammar("go left [now]"))
     states = [decoder.decode(spikes(said)) for said in ("..Go.......", "..Go.Left..", "..Go.Left.Now..")]
-    assert [(one.breaks_off, one.may_go_on) for one in states] == [
+    assert [(one.start is not None, one.may_go_on) for one in states] == [
         (True, True),
         (False, True),
         (False, False),

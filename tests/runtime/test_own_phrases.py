@@ -1,19 +1,22 @@
 import json
 import shutil
+import warnings
 from dataclasses import replace
 from functools import cache
-from itertools import count
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake, rows_of
+from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake, rows_of, write_video
+from phrase_fixtures import FIRST, SECOND, TEXTS, THIRD, read_with
 from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
-from vsr_runtime.phrases.warping import warp_path, warped_distances
+from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.phrases.warping import Warping
+from vsr_runtime.vision.video import read_video
 from vsr_sdk import (
     EngineError,
     EnrolmentError,
@@ -32,46 +35,12 @@ from vsr_sdk import (
 
 # Enrolled on two drawn clips: 03.mp4 as "Call the nurse", and 01.mp4 as "Lights on!".
 VERSION_1 = FIXTURES / "v1/phrases.npz"
-TEXTS = {"01.mp4": "Tengo náuseas", "03.mp4": "水をください", "05.mp4": "Volume 50%"}
-FIRST, SECOND, THIRD = TEXTS.values()
-UNKNOWN = "10.mp4"
-
-
-@pytest.fixture(scope="module")
-def videos(tmp_path_factory):
-    """Four takes of each phrase, and of a sentence that is none."""
-    folder, seeds = tmp_path_factory.mktemp("takes"), count()
-    return {
-        TEXTS.get(name): [retake(TEST / name, folder / f"{take}{name}", next(seeds)) for take in "abcd"]
-        for name in (*TEXTS, UNKNOWN)
-    }
-
-
-@pytest.fixture(scope="module")
-def takes(videos):
-    return {text: list(map(extract_lips, own)) for text, own in videos.items()}
-
-
-@pytest.fixture(scope="module")
-def stored(takes):
-    book = PhraseBook()
-    for text in TEXTS.values():
-        book.add(text, takes[text][:3])
-    return book.to_bytes()
-
-
-@pytest.fixture
-def book(stored):
-    return PhraseBook(stored)
+pytestmark = pytest.mark.filterwarnings("ignore:.*these phrases are in format version 1")
 
 
 @pytest.fixture
 def without_torch(monkeypatch):
     monkeypatch.setattr(extras, "has", lambda *_: False)
-
-
-def read_with(book, take, **options):
-    return Recognizer(prompt=book.to_bytes(), **options).read(take)
 
 
 def folder_of(path, videos, labels):
@@ -84,41 +53,47 @@ def folder_of(path, videos, labels):
 
 @given(
     st.integers(1, 6),
-    st.lists(st.integers(1, 6), min_size=1, max_size=3),
+    st.integers(1, 6),
     st.sampled_from([0, 0.2]),
+    st.sampled_from([0.4, 1, np.inf]),
     st.integers(0, 99),
 )
-def test_warping_finds_the_cheapest_path(frames, lengths, detour, seed):
+def test_warping_finds_the_cheapest_path(frames, length, detour, skip, seed):
     rng = np.random.default_rng(seed)
-    query, takes = rng.uniform(-0.7, 0.7, (frames, 2)), rng.uniform(-0.7, 0.7, (len(lengths), 6, 2))
+    query, takes = rng.uniform(-0.7, 0.7, (frames, 2)), rng.uniform(-0.7, 0.7, (2, length, 2))
+
+    def skipping(count):
+        return count and count * skip
 
     @cache
     def cheapest(take, i, j):
         if i < 0 or j < 0:
-            return 0 if i == j else np.inf
+            return skipping(i + j + 2)
         cost = 1 - query[i] @ takes[take, j]
         return cost + min(
             cheapest(take, i - 1, j) + detour,
-            cheapest(take, i, j - 1) + detour,
+            cheapest(take, i, j - 1) + detour if j else np.inf,
             cheapest(take, i - 1, j - 1) + cost,
         )
 
-    expected = [cheapest(take, frames - 1, size - 1) / (frames + size) for take, size in enumerate(lengths)]
-    assert warped_distances(query, takes, detour, np.array(lengths)) == pytest.approx(expected, abs=1e-5)
-    path = warp_path(query, takes[0], detour)
-    costs, diagonal = (
-        1 - (query[path[:, 0]] * takes[0, path[:, 1]]).sum(1),
-        np.diff(path, axis=0, prepend=-1).all(1),
-    )
-    assert np.where(diagonal, 2 * costs, costs + detour).sum() == pytest.approx(
-        cheapest(0, frames - 1, 5), abs=1e-4
-    )
+    def ending_at(take, i, j):
+        return cheapest(take, i, j) + skipping(frames + length - 2 - i - j)
+
+    ends = [(i, j) for i in range(frames) for j in range(length) if i == frames - 1 or j == length - 1]
+    expected = [min(ending_at(take, *end) for end in ends) for take in (0, 1)]
+    warping = Warping(query, takes, detour, skip)
+    assert warping.distances * (frames + length) == pytest.approx(expected, abs=1e-4)
+    path = warping.path(0)
+    costs, diagonal = 1 - (query[path[:, 0]] * takes[0, path[:, 1]]).sum(1), np.diff(path, axis=0).all(1)
+    along = np.where(diagonal, 2 * costs[1:], costs[1:] + detour).sum()
+    after = skipping(frames + length - 2 - path[-1].sum())
+    assert cheapest(0, *path[0]) + along + after == pytest.approx(expected[0], abs=1e-4)
 
 
 @given(st.lists(st.integers(1, 32), min_size=1, max_size=4), st.integers(0, 99))
 def test_takes_are_stored_without_loss(lengths, seed):
     frames = [np.random.default_rng(seed).integers(-7, 8, (length, 6), np.int8) for length in lengths]
-    index = TakeIndex(tuple(TakeRecord(0, length) for length in lengths), 1.0)
+    index = TakeIndex(tuple(TakeRecord(0, length) for length in lengths))
     assert all(map(np.array_equal, StoredTakes.of(index, frames, np.zeros((18, 2))).frames, frames))
 
 
@@ -139,15 +114,12 @@ def test_half_of_a_phrase_and_a_phrase_inside_other_talk_are_not_that_phrase(boo
 
 
 @pytest.mark.parametrize(("phrases", "each"), [(1, 3), (3, 1)])
-def test_a_book_of_one_phrase_or_one_take_each_is_safe_or_refused(takes, phrases, each):
+def test_a_book_of_one_phrase_or_one_take_each_is_safe(takes, phrases, each):
     book = PhraseBook()
     for text in list(TEXTS.values())[:phrases]:
         book.add(text, takes[text][:each])
     if phrases == 1:
-        assert "One phrase alone cannot be told from other speech. Add a second" in str(book.check())
-        with pytest.raises(PromptError, match="one phrase alone"):
-            read_with(book, takes[FIRST][3])
-        book.add_other([takes[text][0] for text in (SECOND, THIRD, None)])
+        assert "One phrase alone is often missed. Add a second" in str(book.check())
     reader = Recognizer(prompt=book.to_bytes())
     assert not any(
         reader.read(TEST / name).text for name in ("02.mp4", "04.mp4", "06.mp4", "08.mp4", "12.mp4")
@@ -182,14 +154,20 @@ def test_a_bad_edit_is_explained_and_changes_nothing(book, takes, stored, tmp_pa
         book.save(tmp_path / "book.npz")
 
 
-def test_corrections_teach_a_missed_phrase_and_a_false_command_without_video(book, takes, videos):
+def test_corrections_teach_a_missed_phrase_and_a_false_command_without_video(book, takes, videos, tmp_path):
     for video in videos[None][:2]:
         (final,) = (one for one in Recognizer(prompt=book.to_bytes()).stream(video) if one.final)
         book.correct(final, FIRST)
     assert read_with(book, takes[None][3]).text == FIRST
-    mistake = read_with(book, takes[THIRD][3])
-    book.correct(mistake, None)
-    assert (mistake.text, read_with(book, takes[THIRD][3]).text) == (THIRD, "")
+    start, ending = (list(read_video(TEST / name)) for name in ("05.mp4", "03.mp4"))
+    near_miss = write_video(tmp_path / "near.mp4", start[:46] + ending[46:])
+    nearly = [extract_lips(retake(near_miss, tmp_path / f"{seed}.mp4", seed)) for seed in (0, 1)]
+    assert [read_with(book, one, sensitivity=0.95).text for one in nearly] == [THIRD, THIRD]
+    book.correct(read_with(book, nearly[0]), None)
+    assert [read_with(book, one, sensitivity=0.95).text for one in (nearly[1], takes[THIRD][3])] == [
+        "",
+        THIRD,
+    ]
 
 
 def test_a_second_correction_replaces_the_first(book, takes):
@@ -202,10 +180,12 @@ def test_a_second_correction_replaces_the_first(book, takes):
 
 
 def test_what_is_added_as_no_command_is_rejected_at_a_sensitivity_that_let_it_in(book, takes):
-    nearly = LipClip(np.concatenate([takes[FIRST][3].crops[:42], takes[None][0].crops[42:]]))
-    assert read_with(book, nearly, sensitivity=0.9).text == FIRST
-    book.add_other([nearly])
-    assert read_with(book, nearly, sensitivity=0.9).text == ""
+    said, again = (
+        LipClip(np.concatenate([takes[FIRST][n].crops[:42], takes[None][n].crops[42:]])) for n in (2, 3)
+    )
+    assert read_with(book, again, sensitivity=0.9).text == FIRST
+    book.add_other([said])
+    assert read_with(book, again, sensitivity=0.9).text == ""
 
 
 def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
@@ -217,7 +197,8 @@ def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
     book.correct(result, "phrase 3")
     kept = load_prompt(book.to_bytes()).header.takes.takes
     assert 450_000 < len(book.to_bytes()) <= 500_000 and sum(take.corrected for take in kept) == 1
-    assert set(np.bincount([take.phrase for take in kept])) <= {3, 4}
+    *earlier, just_added = np.bincount([take.phrase for take in kept])
+    assert set(earlier) <= {3, 4} and just_added == 8
 
 
 def test_the_check_scores_each_phrase_and_names_misfits_and_phrases_that_look_alike(book, takes, videos):
@@ -304,6 +285,39 @@ def test_takes_that_do_not_fit_their_phrases_are_refused(stored):
             Recognizer(prompt=replace(prompt, header=header).to_bytes())
 
 
+def test_a_version_1_prompt_says_once_that_enrolling_again_is_better(lips):
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("default")
+        for _ in range(2):
+            Recognizer(prompt=VERSION_1).read(lips)
+    assert ["Enrolling again is far better" in str(one.message) for one in said] == [True]
+
+
+def test_a_slow_take_is_read_and_the_speech_head_has_no_say(book, takes, monkeypatch):
+    crops = takes[FIRST][3].crops
+    assert read_with(book, LipClip(crops[np.arange(0, len(crops), 0.6).astype(int)])).text == FIRST
+    monkeypatch.setattr(Encoding, "has_speech", False)
+    assert [one.reason for one in read_with(book, takes[None][3]).utterances] == ["no match"]
+
+
+def test_a_long_phrase_is_one_command_though_both_of_its_halves_are_enrolled(book, takes):
+    def halves(take):
+        return take.crops[:38], take.crops[38:]
+
+    for side, text in enumerate(("Head", "Tail")):
+        book.add(text, [LipClip(halves(take)[side]) for take in takes[FIRST][:3]])
+    head, tail = halves(takes[FIRST][3])
+    for rest, said in ((0, [FIRST]), (25, [FIRST]), (50, ["Head", "Tail"])):
+        result = read_with(book, LipClip(np.concatenate([head, head[[-1] * rest], tail])))
+        assert [one.text or one.suggestion for one in result.utterances] == said
+
+
+def test_a_phrase_is_unfinished_only_if_its_start_was_said(book, takes):
+    start, other = (LipClip(takes[text][3].crops[:40]) for text in (FIRST, None))
+    reasons = [read_with(book, one, sensitivity=0.95).reason for one in (start, other)]
+    assert reasons == ["unfinished", "no match"]
+
+
 def test_a_version_1_phrase_is_read_at_another_pace_and_in_a_stream_and_other_speech_is_not(lips, frames):
     reader = Recognizer(prompt=VERSION_1)
     assert reader.read(LipClip(lips.crops[np.arange(90) * 75 // 90])).text == "Call the nurse"
@@ -353,8 +367,7 @@ def test_a_take_counts_once_and_other_speech_is_never_dropped_in_silence(book, t
     assert book.to_bytes() == stored
     tuned = PhraseBook(PROMPT)
     tuned.add_other(takes[None][:1])
-    with pytest.raises(PromptError, match="this book has none"):
-        tuned.to_bytes()
+    assert PhraseBook(tuned.to_bytes()).takes == tuned.takes != ()
     with pytest.raises(EngineError, match="from 0 to 1"):
         book.check(7)
 

@@ -1,14 +1,19 @@
+import json
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import FIXTURES
 from vsr_runtime.formats.atomic import write_file, write_folder
 from vsr_runtime.formats.manifest import FORMAT, find_engine, read_manifest
+from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_sdk import EngineError
 
 MANIFEST = read_manifest(find_engine(None))
@@ -84,3 +89,22 @@ main.run()
 def test_a_terminated_command_leaves_no_draft(tmp_path):
     assert subprocess.run([sys.executable, "-c", TERMINATED_COMMAND], cwd=tmp_path).returncode == 143
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("name", "typo"), [("mean_loss", "mean_los"), ("truncated", "too little")])
+def test_a_weight_under_an_unknown_name_is_refused_and_not_taken_for_zero(name, typo):
+    own = MANIFEST.confidence["ctc closed"]
+    weights = json.loads(json.dumps(own.acceptance).replace(f'"{name}"', f'"{typo}"'))
+    with pytest.raises(EngineError, match=typo):
+        FORMAT.parse(
+            FORMAT.dump(replace(MANIFEST, confidence={"ctc closed": replace(own, acceptance=weights)})),
+            "engine",
+        )
+
+
+def test_version_2_weights_move_to_their_names_and_keep_their_values():
+    path = FIXTURES / "v2/grid-tiny-2.npz"
+    stored = json.loads(np.load(path)["header"].tobytes())["confidence"]["ctc closed"]["acceptance"]
+    weights = load_prompt(path).header.confidence["ctc closed"].acceptance
+    assert [list(own.values()) for own in weights.values()] == [list(own.values()) for own in stored.values()]
+    assert weights["substituted"]["worst_word_loss"] == stored["another text"]["worst word's loss"]

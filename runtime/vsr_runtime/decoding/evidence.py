@@ -10,14 +10,18 @@ import numpy as np
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.alignment import align_tokens, frames_needed, word_slices, word_spans
 from vsr_runtime.decoding.hypothesis import Evidence
+from vsr_runtime.decoding.transcript import Word
+from vsr_runtime.formats.calibration import Feature
 from vsr_runtime.inference.encoding import Encoding, SpeechClass
+from vsr_runtime.limits import FPS
 from vsr_runtime.text.tokenizer import BLANK, Tokenizer
+from vsr_runtime.vision.quality import HARMLESS_FRAMES
 
 # In nats: what a token that CTC cannot place at all counts as.
 _NO_FIT = 10.0
 _LOSS_BOUNDS, _ENTROPY_BOUNDS = (0.01, 8.0), (0.01, 3.0)
 _WORD_FRAMES = 6
-# For each token. A network that is surer than this earns its text little more.
+# A floor on the entropy per token, so that its logarithm saturates.
 _LOW_ENTROPY = 0.5
 
 
@@ -49,21 +53,19 @@ def fit_of(tokens: Sequence[int], words: int, encoding: Encoding, tokenizer: Tok
         spans, losses = np.column_stack([bounds[:-1], bounds[1:]]), np.full(words, _NO_FIT)
         behind = np.full(len(log_probs), _NO_FIT)
     regions, count = frames_of(spans), max(len(tokens), words)
-    outside = np.ones(len(log_probs), bool)
-    for region in regions:
-        outside[region] = False
+    outside = _outside(regions, len(log_probs))
     free = [
         token for token, _ in groupby(log_probs.argmax(axis=1).tolist()) if token not in tokenizer.unspoken
     ]
     # A gap is how far the text's best path falls behind free decoding.
-    evidence = {
-        "worst word's gap": math.log1p(max(behind[region].sum() for region in regions)),
-        "mean gap": math.log(0.05 + behind.sum() / count),
-        "gap outside the words": math.log1p(behind[outside].sum()),
-        "extra words": math.log1p(max(sum(map(tokenizer.starts_word, free)) - words, 0)),
-        "extra tokens": math.log1p(max(len(free) - count, 0)),
-        "worst word's loss": math.log1p(losses.max()),
-        "mean loss": math.log(0.05 + losses.mean()),
+    evidence: dict[Feature, float] = {
+        "worst_word_gap": math.log1p(max(behind[region].sum() for region in regions)),
+        "mean_gap": math.log(0.05 + behind.sum() / count),
+        "gap_outside_words": math.log1p(behind[outside].sum()),
+        "extra_words": math.log1p(max(sum(map(tokenizer.starts_word, free)) - words, 0)),
+        "extra_tokens": math.log1p(max(len(free) - count, 0)),
+        "worst_word_loss": math.log1p(losses.max()),
+        "mean_loss": math.log(0.05 + losses.mean()),
         "entropy": math.log(_LOW_ENTROPY + entropy(log_probs) / count),
         "brevity": 1 / math.sqrt(count),
     }
@@ -72,17 +74,40 @@ def fit_of(tokens: Sequence[int], words: int, encoding: Encoding, tokenizer: Tok
     return Fit(spans, losses, evidence)
 
 
+def movement_evidence(words: Sequence[Word], moving: np.ndarray, made_up: np.ndarray) -> Evidence:
+    """What the pictures say of these words, whatever the network made of them."""
+    if not words:
+        return {}
+    gap = max((len(list(run)) for is_made_up, run in groupby(made_up.tolist()) if is_made_up), default=0)
+    regions = frames_of(np.array([(word.start, word.end) for word in words]) * FPS)
+    shares = [moving[min(one.start, len(moving) - 1) : one.stop + 1].mean() for one in regions]
+    letters = sum(len(one.word) + 1 for one in words)
+    return {
+        "made_up_frames": max(gap - HARMLESS_FRAMES, 0),
+        "movement_outside_words": math.log1p(moving[_outside(regions, len(moving))].sum()),
+        "stillest_word": 1 - float(min(shares)),
+        "slowness": math.log(FPS * (words[-1].end - words[0].start) / letters),
+    }
+
+
+def _outside(regions: Sequence[slice], frames: int) -> np.ndarray:
+    outside = np.ones(frames, bool)
+    for region in regions:
+        outside[region] = False
+    return outside
+
+
 def frames_of(spans: Floats) -> list[slice]:
     return [slice(math.floor(start), max(math.ceil(end), math.floor(start) + 1)) for start, end in spans]
 
 
-def _speech_evidence(chances: Floats, regions: list[slice], outside: np.ndarray) -> dict[str, float]:
+def _speech_evidence(chances: Floats, regions: list[slice], outside: np.ndarray) -> dict[Feature, float]:
     babble, silence = chances[:, SpeechClass.BABBLE], chances[:, SpeechClass.SILENCE]
     return {
         "babble": logit(babble.sum() / max((1 - silence).sum(), 1)),
-        "worst stretch of babble": logit(np.convolve(babble, np.ones(_WORD_FRAMES)).max() / _WORD_FRAMES),
-        "most silent word": float(max(silence[region].mean() for region in regions)),
-        "speech outside the words": math.log1p((1 - silence[outside]).sum()),
+        "worst_babble": logit(np.convolve(babble, np.ones(_WORD_FRAMES)).max() / _WORD_FRAMES),
+        "most_silent_word": float(max(silence[region].mean() for region in regions)),
+        "speech_outside_words": math.log1p((1 - silence[outside]).sum()),
     }
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from vsr_runtime.arrays import Floats
 from vsr_runtime.decoding.transcript import Alternative, Word
+from vsr_runtime.formats.calibration import Feature
 from vsr_runtime.limits import FPS
 
 MOST_ALTERNATIVES = 5
-Evidence = Mapping[str, float]
+Evidence = Mapping[Feature, float]
 """Named measures of how well the lips bear a text out. One that cannot be taken is left out."""
 
 
@@ -42,8 +43,10 @@ class Hypothesis:
     has_speech: bool = True
     may_go_on: bool = True
     """Whether a longer text that may be said starts with this one."""
-    breaks_off: bool = False
-    """Whether the start of some text explains the lips better than any whole one."""
+    start: "Hypothesis | None" = None
+    """The beginning of a longer text, which the speech may be instead."""
+    allowed: bool = True
+    """False for the user's other speech, and for a phrase that may not be said now."""
 
 
 def timed_words(words: Sequence[str], spans: Floats, shares: Sequence[float]) -> tuple[Word, ...]:

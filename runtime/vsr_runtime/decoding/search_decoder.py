@@ -56,7 +56,11 @@ class SearchDecoder(ABC):
             return Hypothesis(self.mode, has_speech=False)
         found = self._search(encoding, self._space)
         best = self._best_of([one for one in found if one.is_whole], encoding)
-        return replace(best, breaks_off=bool(found) and not found[0].is_whole)
+        return (
+            replace(best, start=self._best_of(found[:1], encoding))
+            if found and not found[0].is_whole
+            else best
+        )
 
     def _best_of(self, found: Sequence[ScoredTokens], encoding: Encoding) -> Hypothesis:
         sentences, graph = [self._words(one.tokens) for one in found], self._space.graph

@@ -5,8 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from math import prod
 from typing import Any, Literal
 
+from vsr_runtime.formats.calibration import Check
 from vsr_runtime.formats.takes import Sample
 from vsr_runtime.text.hotwords import Hotwords
+from vsr_runtime.vision.quality import PictureQuality
 
 Reason = Literal["still", "no speech", "no match", "unfinished", "interrupted"]
 Kind = Literal[
@@ -42,6 +44,17 @@ class Alternative:
 
 
 @dataclass(frozen=True)
+class Diagnostics:
+    """Why a reading came out as it did. It holds no picture, so it can go in a report to support."""
+
+    probability: float = 0.0
+    """The verifier's, that the nearest text was said."""
+    weakest_check: Check | None = None
+    """The check that it came nearest to failing."""
+    picture: PictureQuality = field(default_factory=PictureQuality)
+
+
+@dataclass(frozen=True)
 class Transcript:
     """What `read` returns. `str()` gives its text."""
 
@@ -62,6 +75,9 @@ class Transcript:
     """Where the mouth could not be seen."""
     free: bool = False
     """Whether the text comes from free decoding, and not from phrases or a grammar."""
+    suggestion: str | None = None
+    """Where there is no text: one that is worth asking the user about. Never act on it unconfirmed."""
+    diagnostics: Diagnostics = field(default_factory=Diagnostics, compare=False)
     sample: Sample | None = field(default=None, repr=False, compare=False)
     """What `PhraseBook.correct` learns from: the network's features, and no picture."""
 
@@ -123,6 +139,14 @@ class Update:
         return self._said.alternatives
 
     @property
+    def suggestion(self) -> str | None:
+        return self._said.suggestion
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self._said.diagnostics
+
+    @property
     def utterances(self) -> tuple["Update", ...]:
         return self._said.utterances
 
@@ -175,8 +199,11 @@ def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
     events = tuple(update for update in updates if update.transcript is None)
     said = [one for one in utterances if one.text]
     if len(said) < 2:
-        longest = max(said or utterances, key=lambda one: one.end - one.start, default=None)
-        whole = (longest and longest.transcript) or Transcript(calibrated=calibrated, reason="no speech")
+        asked = sorted(
+            (one for one in utterances if one.suggestion), key=lambda one: one.diagnostics.probability
+        )
+        main = max(said or asked[-1:] or utterances, key=lambda one: one.end - one.start, default=None)
+        whole = (main and main.transcript) or Transcript(calibrated=calibrated, reason="no speech")
         return replace(whole, utterances=utterances, events=events)
     return Transcript(
         text=" ".join(one.text for one in said),
@@ -184,6 +211,7 @@ def joined(updates: Sequence[Update], calibrated: bool) -> Transcript:
         words=tuple(word for one in said for word in one.words),
         calibrated=all(one.calibrated for one in said),
         free=all(one.transcript and one.transcript.free for one in said),
+        diagnostics=min((one.diagnostics for one in said), key=lambda one: one.probability),
         utterances=utterances,
         events=events,
     )

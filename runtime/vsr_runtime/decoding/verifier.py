@@ -1,24 +1,59 @@
 """The one judge of every hypothesis: was this allowed text said, and nothing more or less?"""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import cycle
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from vsr_runtime.decoding.default_weights import default_acceptance
 from vsr_runtime.decoding.evidence import logit
-from vsr_runtime.decoding.hypothesis import Evidence, Hypothesis
-from vsr_runtime.decoding.transcript import Transcript
+from vsr_runtime.decoding.hypothesis import Completion, Evidence, Hypothesis
+from vsr_runtime.decoding.transcript import Diagnostics, Reason, Transcript
 from vsr_runtime.errors import EngineError
-from vsr_runtime.formats.calibration import BIAS, Calibration, Calibrations, is_free
+from vsr_runtime.formats.calibration import (
+    BIAS,
+    Acceptance,
+    Calibration,
+    Calibrations,
+    Check,
+    is_free,
+    mode_of,
+)
 
 SENSITIVITY = 0.5
-_THRESHOLDS = (0.01, 0.99)
+DEFAULT_WEIGHTS = Path(__file__).with_name("default_weights.json")
+# A text is worth asking about at this much lower odds than it takes to act on it.
+_SUGGESTION_ODDS = 15
+
+
+@dataclass(frozen=True)
+class Verdict:
+    hypothesis: Hypothesis
+    checks: dict[Check, float]
+    """The probability that each check is passed."""
+
+    @property
+    def chance(self) -> float:
+        """That the speech is a text that may be said, and this one as nearly as lips can show."""
+        return math.prod(self.checks.values()) if self.hypothesis.words else 0.0
+
+    def at_most(self, chance: float) -> "Verdict":
+        if self.chance <= chance * (1 + 1e-9):
+            return self
+        return replace(
+            self, checks=self.checks | {"foreign": self.checks.get("foreign", 1) * chance / self.chance}
+        )
 
 
 @dataclass(frozen=True)
 class Verifier:
+    """It gives one of three answers: a text, a suggestion to confirm, or nothing."""
+
     calibrations: Calibrations
     sensitivity: float = SENSITIVITY
     rejects: bool = True
@@ -27,30 +62,62 @@ class Verifier:
         if not (isinstance(self.sensitivity, Real) and 0 <= self.sensitivity <= 1):
             raise EngineError(f"sensitivity must be a number from 0 to 1, not {self.sensitivity!r}.")
 
-    def chance(self, hypothesis: Hypothesis) -> float:
-        """That the speech is a text that may be said, and this one as nearly as lips can show."""
-        if not hypothesis.words or is_free(hypothesis.mode):
-            return float(bool(hypothesis.words))
-        calibration = self.calibrations.get(hypothesis.mode)
-        weights = (calibration and calibration.acceptance) or default_acceptance(hypothesis.mode)
-        return float(
-            logistic(np.array([log_odds(own, hypothesis.evidence) for own in weights.values()])).prod()
-        )
+    @property
+    def threshold(self) -> float:
+        return min(max(1 - float(self.sensitivity), 0.01), 0.99)
 
     def accepts(self, chance: float) -> bool:
-        return bool(chance >= np.clip(1 - self.sensitivity, *_THRESHOLDS))
+        return chance >= self.threshold
 
-    def transcript(self, hypothesis: Hypothesis, chance: float) -> Transcript:
+    def suggests(self, chance: float, beside: float = 0.0) -> bool:
+        """Whether its odds come near the threshold's, and near those of a likelier reading `beside` it."""
+        return _odds(chance) * _SUGGESTION_ODDS >= _odds(max(self.threshold, beside))
+
+    def verdict(self, hypotheses: Sequence[Hypothesis]) -> Verdict:
+        """The likeliest that may be said. Each counts against those after it that have another text."""
+        alone, judged = list(map(self._alone, hypotheses)), []
+        for place, own in enumerate(alone):
+            rivals = (one for one in alone[:place] if one.hypothesis.text != own.hypothesis.text)
+            doubt = (
+                1 - own.chance if own.checks else 1
+            )  # free text is not verified, so any rival counts in full
+            # Bayes' rule for hypotheses that exclude each other.
+            passed = 1 / (1 + doubt * sum(_odds(one.chance) for one in rivals))
+            checks = dict(own.checks)
+            if passed < 1:
+                checks["rival"] = checks.get("rival", 1.0) * passed
+            judged += [Verdict(own.hypothesis, checks)] * own.hypothesis.allowed
+        return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
+
+    def completion(self, verdict: Verdict) -> Completion:
+        hypothesis, accepted = verdict.hypothesis, self.accepts(verdict.chance)
+        is_its_own = accepted and hypothesis.start and hypothesis.start.text == hypothesis.text
+        if not is_its_own and self.suggests(self._chance_of_a_start(hypothesis), beside=verdict.chance):
+            return Completion.UNFINISHED
+        if accepted:
+            return Completion.OPEN if hypothesis.may_go_on else Completion.COMPLETE
+        return (
+            Completion.OPEN
+            if hypothesis.has_speech or self.suggests(verdict.chance)
+            else Completion.NO_SPEECH
+        )
+
+    def transcript(self, verdict: Verdict) -> Transcript:
+        hypothesis, chance, checks = verdict.hypothesis, verdict.chance, verdict.checks
         calibration = self.calibrations.get(hypothesis.mode)
         result = Transcript(
             calibrated=calibration is not None,
             alternatives=hypothesis.alternatives,
             free=is_free(hypothesis.mode),
+            diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=None)),
         )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
-            if not hypothesis.has_speech:
-                return replace(result, reason="no speech")
-            return replace(result, reason="unfinished" if hypothesis.breaks_off else "no match")
+            reason: Reason = "no match" if hypothesis.has_speech or self.suggests(chance) else "no speech"
+            if self.accepts(self._chance_of_a_start(hypothesis)):
+                return replace(result, reason="unfinished")
+            return replace(
+                result, reason=reason, suggestion=hypothesis.text if self.suggests(chance) else None
+            )
         if hypothesis.word_features is None:
             whole, each = 1.0, [1.0]
         elif calibration is None:
@@ -63,6 +130,26 @@ class Verifier:
             )
         words = (replace(word, confidence=chance * own) for word, own in zip(hypothesis.words, cycle(each)))
         return replace(result, text=hypothesis.text, confidence=chance * whole, words=tuple(words))
+
+    def _alone(self, hypothesis: Hypothesis) -> Verdict:
+        if not hypothesis.words or is_free(hypothesis.mode):
+            return Verdict(hypothesis, {})
+        calibration = self.calibrations.get(hypothesis.mode)
+        weights = (calibration and calibration.acceptance) or default_acceptance(hypothesis.mode)
+        return Verdict(
+            hypothesis,
+            {name: float(logistic(log_odds(own, hypothesis.evidence))) for name, own in weights.items()},
+        )
+
+    def _chance_of_a_start(self, hypothesis: Hypothesis) -> float:
+        return self._alone(hypothesis.start).chance if hypothesis.start else 0.0
+
+
+@cache
+def default_acceptance(mode: str) -> Acceptance:
+    """For an engine that was never calibrated. `tools/fit_verifier.py` makes them."""
+    defaults = TypeAdapter(dict[str, Acceptance]).validate_json(DEFAULT_WEIGHTS.read_bytes())
+    return defaults.get(mode) or defaults[mode_of("ctc", closed=True)]
 
 
 def log_odds(weights: Evidence, evidence: Evidence) -> float:
@@ -79,5 +166,9 @@ def sentence_features(calibration: Calibration, hypothesis: Hypothesis) -> np.nd
     return np.array([1.0, logit(word_chances(calibration, hypothesis).prod())])
 
 
-def logistic(odds: np.ndarray) -> np.ndarray:
+def logistic(odds: np.ndarray | float) -> np.ndarray:
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+
+def _odds(chance: float) -> float:
+    return chance / (1 - chance + 1e-9)

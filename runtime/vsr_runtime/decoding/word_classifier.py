@@ -51,7 +51,7 @@ class WordClassifier:
             words=(Word(words[0], 0, MAX_SECONDS, shares[0]),),  # it lasts as long as the span does
             share=shares[0],
             alternatives=tuple(map(Alternative, texts, shares)),
-            evidence={"word's gap": float(log_probs.max() - log_probs[ranked[0]]), "entropy": spread},
+            evidence={"word_gap": float(log_probs.max() - log_probs[ranked[0]]), "entropy": spread},
             word_features=word_features(
                 words[:1], shares[:1], -log_probs[ranked[:1]], [spread], spread / len(words[0])
             ),

@@ -12,7 +12,7 @@ from vsr_runtime.formats.prompt_file import Prompt
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.phrases.book import Book
-from vsr_runtime.phrases.book_check import BookCheck, HeldOutTake
+from vsr_runtime.phrases.book_check import BookCheck, HeldOutTake, check_book, held_out_takes
 from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.streaming.takes import sample_of_take, samples_of_others
 from vsr_runtime.text.labels import LabelledClip, LeftOut
@@ -53,7 +53,9 @@ def learn_phrases(
     learner: Learner,
     left_out: list[LeftOut],
     on_progress: OnProgress,
+    earlier: Prompt | None = None,
 ) -> LearnedPhrases:
+    """The book keeps what `earlier`, a prompt of the same network, learned in use."""
     encode, network, verifier = learner.encoder(start), start.network, Verifier(learner.calibrations)
     samples, no_commands, total = {}, [], len(takes) + len(others)
     for take in takes:
@@ -65,14 +67,16 @@ def learn_phrases(
 
     def book_of(chosen: Sequence[Recording]) -> tuple[Book, list[HeldOutTake]]:
         book = Book(start)
-        for take in chosen:
-            book.add(take.label.text, [(take.label.path.name, samples[take])])
+        for text in dict.fromkeys(take.label.text for take in chosen):
+            book.add(
+                text, [(take.label.path.name, samples[take]) for take in chosen if take.label.text == text]
+            )
         book.add(None, no_commands)
-        return book, book.held_out(verifier)
+        return book, held_out_takes(book, verifier)
 
     book, tried = book_of(takes)
     scored = [one for one in tried if one.nearest is not None]
-    if not book.check(tried).told_apart:
+    if not check_book(book, tried).told_apart:
         raise EnrolmentError(
             "most takes look more like another phrase than their own, so nothing was written. "
             "Check the labels, and record each phrase three times or more, in even light."
@@ -92,7 +96,10 @@ def learn_phrases(
     if len(used) < len(takes):
         require_takes([take.label for take in takes], used, left_out)
         book, tried = book_of(used)
-    return LearnedPhrases(book, used, book.check(tried), *_scores(book, tried))
+    learned = LearnedPhrases(book, used, check_book(book, tried), *_scores(book, tried))
+    if earlier is not None:
+        book.carry_over(earlier)
+    return learned
 
 
 def _scores(book: Book, tried: Sequence[HeldOutTake]) -> tuple[Score, Score]:

@@ -13,7 +13,6 @@ from vsr_runtime.enrolment.user_text import commonest, with_ngrams
 from vsr_runtime.errors import EnrolmentError, VsrError
 from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.formats.prompt_file import Prompt, PromptHeader
-from vsr_runtime.formats.takes import NO_CONTRAST
 from vsr_runtime.limits import FPS
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
@@ -88,8 +87,6 @@ def enroll(
         )
     if learner.habits and not tuned:
         prompt = with_ngrams(prompt, commonest(learner.habits))
-    if prompt.header.takes is not None and not prompt.header.takes.has_contrast:
-        raise EnrolmentError(NO_CONTRAST)
     prompt.save(out, force)
 
     # The scores are the sentences', where there are any.

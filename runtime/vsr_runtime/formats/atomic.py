@@ -38,7 +38,8 @@ def check_folder_target(path: Path, own_files: set[str], force: bool) -> None:
     _check_parent(path)
 
 
-def write_file(path: Path, data: bytes | Path, force: bool = True) -> None:
+def write_file(path: Path, data: bytes | Path, force: bool = True, replaces: str | None = None) -> None:
+    """With `replaces`, a file at `path` must have that SHA-256, so that no other writer's edit is lost."""
     with _draft_of(path) as draft:
         with draft.open("wb") as file:
             with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
@@ -47,6 +48,10 @@ def write_file(path: Path, data: bytes | Path, force: bool = True) -> None:
             os.fsync(file.fileno())
         check_file_target(path, force)
         if path.exists():
+            if replaces and sha256_of(path) != replaces:
+                raise OutputError(
+                    f"{path}: it has changed since it was opened. Open it again, and redo the edit."
+                )
             shutil.copymode(path, draft)
         draft.replace(path.resolve())
 
@@ -72,22 +77,38 @@ def folder_draft(path: Path, own_files: set[str], force: bool) -> Iterator[Path]
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """A target has one draft, under a lock. So any draft that a writer finds is a killed writer's."""
+def locked(path: Path, role: str = "lock") -> Iterator[None]:
+    """One holder at a time, across threads and processes."""
     from filelock import FileLock  # slow to import, and a reader writes nothing
 
-    target = path.resolve()
-    lock = _beside(target, "lock")
+    lock = FileLock(_beside(path.resolve(), role))
+    with _naming(path):
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
-            try:
-                _tidy(target)
-                yield _beside(target, "draft")
-            finally:
-                _tidy(target)
-                with suppress(OSError):  # Windows lets it go only with the lock, and then removes it
-                    lock.unlink()
+        yield
+    finally:
+        with suppress(OSError):  # Windows lets it go only with the lock, and then removes it
+            Path(lock.lock_file).unlink()
+        lock.release()
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A target has one draft, under a lock. So any draft that a writer finds is a killed writer's."""
+    target = path.resolve()
+    with locked(path), _naming(path):
+        try:
+            _tidy(target)
+            yield _beside(target, "draft")
+        finally:
+            _tidy(target)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise OutputError(f"{path}: cannot write ({error.strerror}). Choose another place.") from error
 

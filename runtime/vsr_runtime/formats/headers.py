@@ -1,7 +1,7 @@
 """The versioned JSON that describes each stored artefact: backbone, engine and prompt."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +33,8 @@ class Format(Generic[Header]):
     version: int
     header: type[Header]
     error: type[VsrError]
-    from_version_1: Callable[[Document], Document] = dict
+    migrations: Sequence[Callable[[Document], Document]] = ()
+    """From version 1 to 2, from 2 to 3, and so on."""
 
     def dump(self, header: Any) -> bytes:
         document = {"format": f"vsr-{self.kind}", "version": self.version, **asdict(header)}
@@ -72,17 +73,17 @@ class Format(Generic[Header]):
                 f"{source}: the {self.kind} has format version {version}, and this vsr-sdk reads up to "
                 f"version {self.version}. Upgrade vsr-sdk."
             )
-        if version not in range(1, self.version + 1):
+        if not isinstance(version, int) or version < 1:
             raise self.damaged(source, f"{version!r} is no format version")
         checksum = document.pop("checksum", None)
         if (checksum is not None or version != 1) and checksum != _checksum(document):
             raise self.damaged(source, "its description does not match its checksum")
         try:
-            return self._validator.validate_python(
-                self.from_version_1(document) if version == 1 else document
-            )
+            for migrate in self.migrations[version - 1 :]:
+                document = migrate(document)
+            return self._validator.validate_python(document)
         except (AttributeError, LookupError, TypeError) as cause:
-            raise self.damaged(source, "its description is not that of version 1") from cause
+            raise self.damaged(source, f"its description is not that of version {version}") from cause
         except ValidationError as cause:
             problem = cause.errors()[0]
             raise self.damaged(source, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from cause

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Final, Literal
 
 from vsr_runtime.errors import EngineError
-from vsr_runtime.formats.calibration import Calibrations, from_version_1
-from vsr_runtime.formats.headers import BackboneId, Document, Format
+from vsr_runtime.formats.calibration import CONFIDENCE_MIGRATIONS, Calibrations
+from vsr_runtime.formats.headers import BackboneId, Format
 from vsr_runtime.vision.lip_clip import CropSpec, Framing
 
 
@@ -132,11 +132,7 @@ def is_large(folder: Path, manifest: Manifest) -> bool:
     return GRAPH_FILE + WEIGHTS_SUFFIX in manifest.files or (folder / GRAPH_FILE).stat().st_size > LARGE_BYTES
 
 
-def _from_version_1(document: Document) -> Document:
-    return document | {"confidence": from_version_1(document.get("confidence", {}))}
-
-
-FORMAT = Format("engine", 2, Manifest, EngineError, _from_version_1)
+FORMAT = Format("engine", 3, Manifest, EngineError, CONFIDENCE_MIGRATIONS)
 
 
 def find_engine(engine: str | os.PathLike[str] | None) -> Path:

@@ -1,12 +1,13 @@
 """One user's `.npz`: their tensors in float16, their phrases, and how the enrolment scored. No pictures."""
 
+import datetime
 import io
 import json
 import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import Annotated, Any
@@ -14,12 +15,13 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from vsr_runtime import VERSION
 from vsr_runtime.arrays import Floats
 from vsr_runtime.errors import PromptError
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.formats.calibration import Calibrations, from_version_1
+from vsr_runtime.formats.calibration import CONFIDENCE_MIGRATIONS, Calibrations
 from vsr_runtime.formats.digest import sha256_of
-from vsr_runtime.formats.headers import BackboneId, Document, Format
+from vsr_runtime.formats.headers import BackboneId, Format
 from vsr_runtime.formats.manifest import Slot
 from vsr_runtime.formats.scores import Enrolment
 from vsr_runtime.formats.takes import OTHER, StoredTakes, TakeIndex, TemplateIndex, Templates
@@ -64,13 +66,14 @@ class PromptHeader:
     templates: TemplateIndex | None = None
     words: tuple[str, ...] = ()
     """Those that the tensors learned to read, beyond the backbone's own."""
+    dictation: bool = False
+    """Whether free text is read beside the phrases."""
+    written_by: str | None = None
+    written_on: str | None = None
+    """The version of vsr-sdk and the day, which format version 3 records."""
 
 
-def _from_version_1(document: Document) -> Document:
-    return document | {"confidence": from_version_1(document.get("confidence") or {}) or None}
-
-
-FORMAT = Format("prompt", 2, PromptHeader, PromptError, _from_version_1)
+FORMAT = Format("prompt", 3, PromptHeader, PromptError, CONFIDENCE_MIGRATIONS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,19 @@ class Prompt:
     source: str = "the prompt"
     takes: StoredTakes | None = None
     templates: Templates | None = None
+    digest: str | None = None
+    """Of the file that it was read from."""
+
+    @property
+    def size(self) -> int:
+        return len(self.to_bytes())
+
+    @property
+    def learned(self) -> int:
+        """How many corrections and takes of other speech it holds."""
+        return (
+            sum(one.corrected or one.phrase == OTHER for one in self.takes.index.takes) if self.takes else 0
+        )
 
     @property
     def recorded(self) -> dict[int, str]:
@@ -104,7 +120,8 @@ class Prompt:
             arrays |= zip(
                 _TAKE_ARRAYS, (self.takes.projection.astype(np.float16), self.takes.packed), strict=True
             )
-        arrays[_HEADER] = np.frombuffer(FORMAT.dump(self.header), np.uint8)
+        header = replace(self.header, written_by=VERSION, written_on=datetime.date.today().isoformat())
+        arrays[_HEADER] = np.frombuffer(FORMAT.dump(header), np.uint8)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, array in arrays.items():
@@ -115,8 +132,15 @@ class Prompt:
                     np.save(file, array)
         return buffer.getvalue()
 
-    def save(self, path: Path, force: bool = False) -> None:
-        write_file(path, self.to_bytes(), force)
+    def save(self, path: Path, force: bool = False, replaces: str | None = None) -> str:
+        """Only what can be read back is written. `replaces` is the digest that a file at `path` must have.
+
+        Returns the new file's.
+        """
+        data = self.to_bytes()
+        load_prompt(data, f"{path} was not written, as the new prompt is faulty")
+        write_file(path, data, force, replaces)
+        return sha256_of(data)
 
     def graph_inputs(self, backbone: BackboneId, slots: Sequence[Slot]) -> dict[str, Floats]:
         """The tensors, checked against an engine's slots and padded to them."""
@@ -154,9 +178,9 @@ def fill_slots(slots: Sequence[Slot], tensors: Mapping[str, Floats]) -> dict[str
     return inputs
 
 
-def load_prompt(source: str | os.PathLike[str] | bytes) -> Prompt:
-    name = "the prompt's bytes" if isinstance(source, bytes) else str(source)
-    arrays = _read_arrays(source if isinstance(source, bytes) else _read_file(Path(source)), name)
+def load_prompt(source: str | os.PathLike[str] | bytes, name: str = "the prompt's bytes") -> Prompt:
+    data, name = (source, name) if isinstance(source, bytes) else (_read_file(Path(source)), str(source))
+    arrays = _read_arrays(data, name)
     if _HEADER not in arrays:
         raise PromptError(f"{name}: this is not a vsr-sdk prompt. Make one with `vsr-sdk enroll`.")
     header = FORMAT.parse(arrays.pop(_HEADER).tobytes(), name)
@@ -171,7 +195,8 @@ def load_prompt(source: str | os.PathLike[str] | bytes) -> Prompt:
         if not np.isfinite(tensor).all():
             raise FORMAT.damaged(name, f"{key} holds NaN or infinite values")
     tensors = {key: arrays[key] for key in header.tensors}
-    return Prompt(header, tensors, name, _takes(header, arrays, name), _templates(header, arrays, name))
+    takes, templates = _takes(header, arrays, name), _templates(header, arrays, name)
+    return Prompt(header, tensors, name, takes, templates, sha256_of(data))
 
 
 def stored_version(path: Path) -> int:
@@ -183,15 +208,14 @@ def _takes(header: PromptHeader, arrays: dict[str, np.ndarray], name: str) -> St
     if (index := header.takes) is None:
         return None
     projection, packed = (arrays[key] for key in _TAKE_ARRAYS)
-    shaped = (
-        projection.ndim == packed.ndim == 2
-        and 0 < projection.shape[1] <= len(projection) == 6 * packed.shape[1]
-    )
-    if not (
+    shaped = projection.ndim == packed.ndim == 2 and packed.size and len(packed) == sum(index.lengths)
+    fitted = not index.scores or (
         shaped
-        and len(packed) == sum(index.lengths)
-        and 0 <= max(take.phrase for take in index.takes) < len(header.phrases)
-    ):
+        and len(index.scores) == len(index.takes)
+        and projection.shape[1] <= len(projection) == 4 * packed.shape[1]
+    )
+    owners = {take.phrase for take in index.takes} - {OTHER}
+    if not (shaped and fitted and owners == set(range(len(header.phrases)))):
         raise FORMAT.damaged(name, "its takes do not fit its phrases")
     return StoredTakes(index, packed, projection.astype(np.float32))
 

@@ -11,12 +11,8 @@ from vsr_runtime.arrays import Floats
 
 OTHER = -1
 """In place of a phrase: something that is no command."""
-NO_CONTRAST = (
-    "one phrase alone cannot be told from other speech. Add a second phrase, or some of the "
-    "user's other speech."
-)
 MOST_FRAMES, MOST_WIDTH, LARGEST_VALUE = 32, 256, 7
-_Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Distance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +34,25 @@ class TakeRecord:
     duration: Annotated[int, Field(gt=0, lt=100_000)]
     name: str = ""
     corrected: bool = False
+    id: str = ""
+    date: str | None = None
+
+
+@dataclass(frozen=True)
+class TakeScore:
+    """How a take matches the rest of its phrase, in a space that was fitted without it."""
+
+    spread: tuple[_Distance, _Distance] | None
+    """The distance and its worst stretch. None for a take that is alone."""
+    rival: _Distance
+    """The distance to the nearest other phrase, or to its own time reversal."""
 
 
 @dataclass(frozen=True)
 class TakeIndex:
     takes: Annotated[tuple[TakeRecord, ...], Field(min_length=1)]
-    spacing: _Weight
-    """How far a take typically lies from what is not its phrase."""
-
-    @property
-    def has_contrast(self) -> bool:
-        """Without a second phrase or other speech, nothing shows how near is near."""
-        return len({take.phrase for take in self.takes}) > 1
+    scores: tuple[TakeScore, ...] = ()
+    """Version 2 has none. They and the projection are then fitted anew from the takes."""
 
     @property
     def lengths(self) -> list[int]:
@@ -62,7 +65,7 @@ class StoredTakes:
     packed: np.ndarray
     """uint8 (all takes' frames, F / 2): two values a byte."""
     projection: Floats
-    """(3 F, D), from a frame and its neighbours."""
+    """(2 F, D), from a frame and its deltas."""
 
     @classmethod
     def of(cls, index: TakeIndex, frames: Sequence[np.ndarray], projection: Floats) -> "StoredTakes":

@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from vsr_runtime.formats.calibration import overlaid
+from vsr_runtime.formats.calibration import overlaid, tuned
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.manifest import (
     BUILT_IN_ENGINES,
@@ -54,10 +54,9 @@ class Engine:
         # Format version 1 had no words and no verifier, but those of a built-in backbone are known.
         built_in = built_in_of(manifest.backbone) or manifest
         self.words = manifest.words or built_in.words
-        known = {
-            mode: built_in.confidence[mode]
-            for mode in manifest.confidence.keys() & built_in.confidence.keys()
-        }
+        unfitted = [mode for mode, own in manifest.confidence.items() if not own.acceptance]
+        wanted = {*unfitted, *map(tuned, unfitted)}
+        known = {mode: own for mode, own in built_in.confidence.items() if mode in wanted}
         self.calibrations = overlaid(known, manifest.confidence)
         self.is_large = is_large(self.folder, manifest)
         self.graphs = start(self.folder, manifest, backend)

@@ -1,53 +1,80 @@
 """A user's phrases and their takes, and the prompt that holds them. It runs no network."""
 
-from collections.abc import Sequence, Set
-from dataclasses import replace
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.errors import LabelError, PromptError
+from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.prompt_file import USUAL_BYTES, Prompt
-from vsr_runtime.formats.takes import OTHER, Sample
+from vsr_runtime.formats.takes import OTHER, Sample, TakeRecord
 from vsr_runtime.limits import MAX_PHRASE_CHARACTERS, MAX_PHRASES
-from vsr_runtime.phrases.book_check import BookCheck, HeldOutTake, check_book, held_out_takes
-from vsr_runtime.phrases.pruning import pruned
-from vsr_runtime.phrases.take_set import PROJECTION_BYTES, Take, TakeSet
+from vsr_runtime.phrases.projection import PROJECTION_BYTES
+from vsr_runtime.phrases.pruning import surplus
+from vsr_runtime.phrases.take_set import Exemplar, TakeSet, exemplars_of
 from vsr_runtime.text.normalisation import phrase_key, spoken_words
+
+
+@dataclass(frozen=True)
+class Take:
+    """One take in a `PhraseBook`."""
+
+    id: str
+    text: str | None
+    """None is speech that is no command."""
+    source: Literal["recording", "correction"]
+    date: str | None
+    """The day on which it was added, as YYYY-MM-DD. None in a prompt of format version 2."""
+    name: str = ""
+    """Its video's file name, if it had one."""
 
 
 class Book:
     def __init__(self, prompt: Prompt) -> None:
         if len(prompt.recorded) < len(prompt.header.phrases) or prompt.templates is not None:
             raise PromptError(
-                f"{prompt.source}: these phrases are in format version 1, which is read but "
-                "cannot be edited. "
-                "To upgrade, run `vsr-sdk enroll --video DIR` on their clips, or add them to "
-                "a new PhraseBook."
+                f"{prompt.source}: these phrases are in format version 1, which is read but cannot be "
+                "edited. To upgrade, run `vsr-sdk enroll --video DIR` on their clips, or add them to a new "
+                "PhraseBook."
             )
         self._prompt, self.texts = prompt, list(prompt.header.phrases)
-        self._takes: Sequence[Take] = list(TakeSet.from_stored(prompt.takes).takes) if prompt.takes else []
+        self.exemplars = list(map(_with_id, exemplars_of(prompt.takes)))
+        self._stored = self.exemplars, prompt.takes
+        self.dropped: list[Take] = []
+        """What has made room for newer takes since the book was opened."""
 
-    def add(self, text: str | None, samples: Sequence[tuple[str, Sample]], corrected: bool = False) -> None:
-        """Each sample with a name to show. None is no command."""
-        phrase = OTHER if text is None else self._find(text)
-        if phrase is None:
-            assert text is not None
-            self.require_room_for(text)
-            phrase, self.texts = len(self.texts), [*self.texts, text.strip()]
-        # A take that is there twice would be scored against itself.
-        known = {take.frames.tobytes() for take in self._takes if take.record.phrase == phrase}
-        new = {sample.frames.tobytes(): Take.of(sample, phrase, name, corrected) for name, sample in samples}
-        self._takes = [*self._takes, *(take for frames, take in new.items() if frames not in known)]
-        if corrected:
-            self._drop_other_labels(new.keys(), phrase)
+    def take_of(self, exemplar: Exemplar) -> Take:
+        record = exemplar.record
+        text = None if record.phrase == OTHER else self.texts[record.phrase]
+        return Take(
+            record.id, text, "correction" if record.corrected else "recording", record.date, record.name
+        )
 
-    def _drop_other_labels(self, takes: Set[bytes], phrase: int) -> None:
-        """A take has one label, its latest. A phrase that had no other take goes with it."""
-        self._takes = [
-            one for one in self._takes if one.record.phrase == phrase or one.frames.tobytes() not in takes
+    def add(
+        self, text: str | None, samples: Sequence[tuple[str, Sample]], corrected: bool = False
+    ) -> list[str]:
+        """Each sample with a name to show. None is no command. Returns the takes' ids."""
+        today = datetime.date.today().isoformat()
+        records = [
+            TakeRecord(OTHER, sample.duration, name, corrected, date=today) for name, sample in samples
         ]
-        owners = {take.record.phrase for take in self._takes}
-        for text in [text for place, text in enumerate(self.texts) if place not in owners]:
-            self.remove(text)
+        return self._add(text, list(map(Exemplar, records, [sample.frames for _, sample in samples])))
+
+    def carry_over(self, earlier: Prompt) -> int:
+        """Adds what an earlier prompt of the same network learned in use, and says how many takes that was.
+
+        Corrections of a recorded phrase that this book lacks stay behind with it.
+        """
+        assert earlier.network == self._prompt.network
+        old, before = Book(earlier), set(self.exemplars)
+        for phrase, text in [(OTHER, None), *enumerate(old.texts)]:
+            own = [take for take in old.exemplars if take.record.phrase == phrase]
+            learned = [take for take in own if take.record.corrected or text is None]
+            if learned and (text is None or learned == own or self._find(text) is not None):
+                for corrected in (False, True):
+                    self._add(text, [take for take in learned if take.record.corrected == corrected])
+        return len(set(self.exemplars) - before)
 
     def require_room_for(self, text: str) -> None:
         if self._find(text) is None and len(self.texts) >= MAX_PHRASES:
@@ -55,12 +82,12 @@ class Book:
 
     def remove(self, text: str) -> None:
         gone = self._place_of(text)
-        del self.texts[gone]
-        kept = (take for take in self._takes if take.record.phrase != gone and self.texts)
-        self._takes = [
-            Take(replace(one.record, phrase=one.record.phrase - (one.record.phrase > gone)), one.frames)
-            for one in kept
-        ]
+        self._keep([take for take in self.exemplars if take.record.phrase != gone])
+
+    def remove_take(self, id: str) -> None:
+        if all(take.record.id != id for take in self.exemplars):
+            raise LabelError(f"there is no take {id!r}. `book.takes` and `vsr-sdk phrases takes` list them.")
+        self._keep([take for take in self.exemplars if take.record.id != id])
 
     def rename(self, text: str, new_text: str) -> None:
         phrase = self._place_of(text)
@@ -70,39 +97,56 @@ class Book:
             )
         self.texts[phrase] = new_text.strip()
 
-    def held_out(self, verifier: Verifier) -> list[HeldOutTake]:
-        return list(held_out_takes(self._kept(), self.texts, verifier)) if self.texts else []
-
-    def check(self, tried: Sequence[HeldOutTake]) -> BookCheck:
-        return check_book(self._takes, self.texts, tried)
-
-    def prompt(self, rules: str | None) -> Prompt:
-        """`rules` is the grammar that stays beside the phrases."""
-        if self._takes and not self.texts:
-            raise PromptError(
-                "what is no command is rejected beside a user's own phrases, and this book "
-                "has none. Add one first."
-            )
-        takes = TakeSet(self._kept()).stored() if self.texts else None
+    def prompt(self, rules: str | None, dictation: bool = False) -> Prompt:
+        """`rules` is the grammar that stays beside the phrases, and `dictation` keeps free decoding."""
+        fitted, takes = self._stored
+        if fitted != self.exemplars or not (takes and takes.index.scores):
+            takes = TakeSet(self.exemplars).stored() if self.exemplars else None
+            self._stored = self.exemplars, takes
         header = replace(
             self._prompt.header,
             phrases=tuple(self.texts),
-            grammar=rules if takes else None,
+            grammar=rules if self.texts else None,
+            dictation=dictation and bool(self.texts),
             takes=takes.index if takes else None,
         )
         return replace(self._prompt, header=header, takes=takes)
 
-    def _kept(self) -> Sequence[Take]:
+    def _add(self, text: str | None, takes: Sequence[Exemplar]) -> list[str]:
+        if not takes:
+            return []
+        phrase = OTHER if text is None else self._find(text)
+        if phrase is None:
+            assert text is not None
+            self.require_room_for(text)
+            phrase, self.texts = len(self.texts), [*self.texts, text.strip()]
+        # A take that is there twice would be scored against itself.
+        known = {take.frames.tobytes(): take for take in self.exemplars if take.record.phrase == phrase}
+        new = [known.setdefault(take.frames.tobytes(), _with_id(_under(take, phrase))) for take in takes]
+        # A correction replaces any other label that the same take had.
+        relabelled = {take.frames.tobytes() for take in takes if take.record.corrected}
+        kept = [take for take in self.exemplars if take in new or take.frames.tobytes() not in relabelled]
+        kept = list(dict.fromkeys([*kept, *new]))
         header = replace(self._prompt.header, phrases=tuple(self.texts), takes=None)
-        rest = len(Prompt(header, self._prompt.tensors).to_bytes())
-        self._takes = pruned(self._takes, USUAL_BYTES - rest - PROJECTION_BYTES)
-        return self._takes
+        dropped = surplus(
+            kept, new, USUAL_BYTES - PROJECTION_BYTES - Prompt(header, self._prompt.tensors).size
+        )
+        self.dropped += map(self.take_of, dropped)
+        self._keep([take for take in kept if take not in dropped])
+        return [take.record.id for take in new]
+
+    def _keep(self, takes: Sequence[Exemplar]) -> None:
+        """A phrase goes with its last take."""
+        owners = sorted({take.record.phrase for take in takes} - {OTHER})
+        places = {OTHER: OTHER} | {owner: place for place, owner in enumerate(owners)}
+        self.texts = [self.texts[owner] for owner in owners]
+        self.exemplars = [_under(take, places[take.record.phrase]) for take in takes]
 
     def _find(self, text: str) -> int | None:
         if not (isinstance(text, str) and spoken_words(text) and len(text) <= MAX_PHRASE_CHARACTERS):
             raise LabelError(
-                f"a phrase is a text of up to {MAX_PHRASE_CHARACTERS} characters with a word "
-                f"in it, not {text!r:.80}."
+                f"a phrase is a text of up to {MAX_PHRASE_CHARACTERS} characters with a word in it, "
+                f"not {text!r:.80}."
             )
         if any("\ud800" <= character <= "\udfff" for character in text):
             raise LabelError(f"{text!r} is not valid Unicode. Check the terminal's or the file's encoding.")
@@ -115,3 +159,14 @@ class Book:
                 f"there is no phrase {text!r}. The book has: {', '.join(map(repr, self.texts)) or 'none'}."
             )
         return place
+
+
+def _under(take: Exemplar, phrase: int) -> Exemplar:
+    return (
+        take if take.record.phrase == phrase else Exemplar(replace(take.record, phrase=phrase), take.frames)
+    )
+
+
+def _with_id(take: Exemplar) -> Exemplar:
+    id = take.record.id or sha256_of(take.frames.tobytes() + str(take.record.phrase).encode())[:8]
+    return Exemplar(replace(take.record, id=id), take.frames)

@@ -1,18 +1,17 @@
 """Scores a user's phrases on their own takes, each against a book that lacks it, and says what to improve."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vsr_runtime.decoding.hypothesis import Hypothesis
-from vsr_runtime.decoding.transcript import Word
 from vsr_runtime.decoding.verifier import Verifier
-from vsr_runtime.formats.takes import NO_CONTRAST, OTHER
+from vsr_runtime.formats.takes import OTHER, Sample
+from vsr_runtime.phrases.book import Book
 from vsr_runtime.phrases.matcher import PhraseMatcher
-from vsr_runtime.phrases.take_set import Take, TakeSet
-
-ENOUGH_TAKES = 3
-_MOST_FOLDS = 5
+from vsr_runtime.phrases.projection import FOLDS
+from vsr_runtime.phrases.pruning import ENOUGH_TAKES
+from vsr_runtime.phrases.take_set import Exemplar, TakeSet
+from vsr_runtime.text.counterparts import missing_counterparts
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ class Misfit:
     """Its file's name, or its number among the phrase's takes."""
     looks_like: str | None
     """None is something that is no command."""
+    id: str
+    """For `PhraseBook.remove_take`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class BookCheck:
     """How many of those it accepted."""
     told_apart: bool
     """Whether most takes are nearest to their own phrase. If not, the labels or the phrases are at fault."""
+    counterparts: tuple[tuple[str, str], ...]
+    """Each phrase whose obvious counterpart is not in the book, with it, as ("Lights on", "Lights off")."""
 
     @property
     def scored(self) -> int:
@@ -85,18 +88,25 @@ class BookCheck:
         """What to record or reword."""
         lines = [f"{a!r} and {b!r} look alike. Reword one of them." for a, b in self.alike]
         if len(self.phrases) == 1 and not self.others:
-            lines.append(NO_CONTRAST[0].upper() + NO_CONTRAST[1:])
+            lines.append(
+                "One phrase alone is often missed. Add a second, or some of the user's other speech."
+            )
         for misfit in self.misfits:
             other = "no command" if misfit.looks_like is None else repr(misfit.looks_like)
-            lines.append(f"{misfit.take} of {misfit.text!r} looks like {other}. Record it again.")
+            lines.append(
+                f"{misfit.take} of {misfit.text!r} looks like {other}. Remove it (take {misfit.id})."
+            )
         for one in self.phrases:
             if one.takes < ENOUGH_TAKES:
                 lines.append(f"Record {ENOUGH_TAKES - one.takes} more of {one.text!r}.")
             elif 2 * one.right <= one.takes:
                 lines.append(
-                    f"{one.text!r} is often missed. Record more of it, the same way each "
-                    "time, or make it longer."
+                    f"{one.text!r} is often missed. Record it again as you say it in use, or make it longer."
                 )
+        lines += [
+            f"Record {other!r} too, so that it is not taken for {text!r}."
+            for text, other in self.counterparts
+        ]
         return tuple(lines)
 
     def __str__(self) -> str:
@@ -105,7 +115,7 @@ class BookCheck:
 
 @dataclass(frozen=True)
 class HeldOutTake:
-    take: Take
+    take: Exemplar
     nearest: int | None
     """The phrase that ranks first. None if the book held no other take of its own."""
     accepted: bool
@@ -116,42 +126,36 @@ class HeldOutTake:
     """What it is taken for, and whether that is accepted, by a book that lacks its phrase."""
 
 
-def held_out_takes(takes: Sequence[Take], texts: Sequence[str], verifier: Verifier) -> Iterator[HeldOutTake]:
-    """Each fold leaves out a take of every phrase, and is fitted without them."""
-    counts, turns = Counter[int](), []
+def held_out_takes(book: Book, verifier: Verifier) -> list[HeldOutTake]:
+    """Cross-validation: each fold leaves out a take of every phrase, and is read as any span is."""
+    takes, counts, turns = book.exemplars, Counter[int](), {}
     for take in takes:
-        turns.append(counts[take.record.phrase])
+        turns[take] = counts[take.record.phrase]
         counts[take.record.phrase] += 1
-    folds = min(max(count for phrase, count in counts.items() if phrase != OTHER), _MOST_FOLDS)
+    folds, tried = min(max((counts[phrase] for phrase in range(len(book.texts))), default=0), FOLDS), []
+    alone = {take for take in takes if counts[take.record.phrase] == 1 and take.record.phrase != OTHER}
     for fold in range(folds):
-        held = [take for take, turn in zip(takes, turns, strict=True) if turn % folds == fold]
-        rest = [
-            take
-            for take in takes
-            if take not in held or (counts[take.record.phrase] == 1 and take.record.phrase != OTHER)
-        ]
-        matcher = PhraseMatcher(TakeSet(rest), dict(enumerate(texts)))
-        for take in held:
-            yield tried_on(matcher, take, verifier, is_new=take not in rest)
+        rest = [take for take in takes if turns[take] % folds != fold or take in alone]
+        matcher = PhraseMatcher(TakeSet(rest), dict(enumerate(book.texts)))
+        tried += [_tried(matcher, one, verifier, one in alone) for one in takes if turns[one] % folds == fold]
+    return tried
 
 
-def tried_on(matcher: PhraseMatcher, take: Take, verifier: Verifier, is_new: bool = True) -> HeldOutTake:
+def _tried(matcher: PhraseMatcher, take: Exemplar, verifier: Verifier, is_alone: bool) -> HeldOutTake:
     def read(without: int | None) -> tuple[int | None, bool, bool]:
-        best, distances, evidence = matcher.nearest(take.frames, take.record.duration, without)
-        hypothesis = Hypothesis(matcher.mode, words=(Word("", 0, 0, 1),), evidence=evidence)
-        return (
-            best,
-            verifier.accepts(verifier.chance(hypothesis)),
-            distances.get(OTHER, 9.0) < distances[best],
-        )
+        found = matcher.hypotheses(Sample(take.frames, take.record.duration, ""), without=without)
+        verdict = verifier.verdict(found)
+        best = list(matcher.allowed.values()).index(verdict.hypothesis.text)
+        return best, verifier.accepts(verdict.chance), len(found) > 1
 
     phrase, nothing = take.record.phrase, (None, False, False)
-    own = read(None) if is_new and phrase != OTHER else nothing
+    own = nothing if is_alone or phrase == OTHER else read(None)
     stranger = read(None) if phrase == OTHER else read(phrase) if len(matcher.allowed) > 1 else nothing
     return HeldOutTake(take, *own, *stranger[:2])
 
 
-def check_book(takes: Sequence[Take], texts: Sequence[str], tried: Sequence[HeldOutTake]) -> BookCheck:
+def check_book(book: Book, tried: Sequence[HeldOutTake]) -> BookCheck:
+    takes, texts = book.exemplars, book.texts
     by_phrase = [[one for one in tried if one.take.record.phrase == phrase] for phrase in range(len(texts))]
     confused = Counter(
         (phrase, one.stranger if one.stranger_accepted else one.nearest)
@@ -164,7 +168,12 @@ def check_book(takes: Sequence[Take], texts: Sequence[str], tried: Sequence[Held
     }
     alike = {(a, b) for a, b in passes if b is not None and a < b and (b, a) in passes}
     misfits = [
-        Misfit(texts[phrase], _name(one.take, takes), None if one.like_other else texts[one.nearest])
+        Misfit(
+            texts[phrase],
+            _name(one.take, takes),
+            None if one.like_other else texts[one.nearest],
+            one.take.record.id,
+        )
         for phrase, own in enumerate(by_phrase)
         for one in own
         if one.nearest is not None
@@ -180,6 +189,7 @@ def check_book(takes: Sequence[Take], texts: Sequence[str], tried: Sequence[Held
         others=sum(one.stranger is not None for one in tried),
         told_apart=len(texts) < 2 or not ranked or 2 * sum(ranked) > len(ranked),
         false_commands=sum(one.stranger_accepted for one in tried),
+        counterparts=tuple(missing_counterparts(texts)),
     )
 
 
@@ -191,7 +201,7 @@ def _score(phrase: int, text: str, own: Sequence[HeldOutTake]) -> PhraseScore:
     )
 
 
-def _name(take: Take, takes: Sequence[Take]) -> str:
+def _name(take: Exemplar, takes: Sequence[Exemplar]) -> str:
     return (
         take.record.name
         or f"Take {[one for one in takes if one.record.phrase == take.record.phrase].index(take) + 1}"

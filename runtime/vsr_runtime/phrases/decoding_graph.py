@@ -15,7 +15,7 @@ from vsr_runtime.errors import GrammarError, LabelError
 from vsr_runtime.formats.manifest import Output
 from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encoding
-from vsr_runtime.phrases.matcher import Matcher
+from vsr_runtime.phrases.matcher import Matcher, Retime
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.hotwords import Hotwords
 from vsr_runtime.text.normalisation import spoken_words
@@ -59,16 +59,21 @@ class DecodingGraph:
     hotwords: Hotwords | None = None
     unread: frozenset[str] = frozenset()
     """The words that the backbone cannot read. Their sentences are left to the matcher."""
+    grammar: Grammar | None = None
+    """The decoder's."""
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, grammar: Grammar | None) -> "DecodingGraph":
-        """Of the sentences that the backbone can read."""
+    def of(
+        cls, vocabulary: Vocabulary, grammar: Grammar | None, recorded: Collection[str] = ()
+    ) -> "DecodingGraph":
+        """Of the sentences that the backbone can read, less the listed phrases that were `recorded`."""
         unread = (
             frozenset(word for word in grammar.words if not vocabulary.reads(word))
             if grammar
             else frozenset()
         )
-        readable = grammar and grammar.without(unread)
+        spelled = grammar and grammar.without_phrases(recorded)
+        readable = spelled and spelled.without(unread)
         if grammar is not None and readable is None:
             return cls(None, None, unread=unread)
         decoder = decoder_for(vocabulary.output, vocabulary.tokenizer, readable, vocabulary.decoder_config)
@@ -76,27 +81,31 @@ class DecodingGraph:
         if vocabulary.decoder_config is not None:
             with suppress(GrammarError):  # a language model can write what the head cannot spell
                 head = CtcDecoder(vocabulary.tokenizer, readable)
-        return cls(decoder, head, unread=unread)
+        return cls(decoder, head, unread=unread, grammar=readable)
 
     def with_lm(self, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> "DecodingGraph":
         return replace(
             self, decoder=self.decoder and self.decoder.with_lm(ngrams, hotwords), hotwords=hotwords
         )
 
-    def is_the_matchers(self, spelled: Hypothesis) -> bool:
-        """Whether a decoder has spelled a recorded phrase. Only the matcher knows that phrase's rivals."""
-        if self.matcher is None or spelled.mode == self.matcher.mode:
-            return False
-        return spoken_words(spelled.text) in map(spoken_words, self.matcher.allowed.values())
+    def hypotheses(
+        self, encoding: Encoding, moving: np.ndarray, sample: Sample | None, retime: Retime
+    ) -> list[Hypothesis]:
+        """In order of authority: what may not be said, then the user's own phrase, then the decoder's text.
 
-    def hypotheses(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> list[Hypothesis]:
-        found = [] if self.matcher is None else [self.matcher.match(encoding, moving, sample)]
-        return found + ([] if self.decoder is None else [self.decoder.decode(encoding)])
+        A recorded sentence of the decoder's own grammar has no more than the decoder: each counts against
+        the other.
+        """
+        matched = [] if self.matcher is None else self.matcher.match(encoding, moving, sample, retime)
+        spelled = [] if self.decoder is None else [self.decoder.decode(encoding)]
+        within = [one for one in matched if self.grammar and self.grammar.accepts(spoken_words(one.text))]
+        beyond = sorted((one for one in matched if one not in within), key=lambda one: one.allowed)
+        return [*beyond, *(replace(one, allowed=False) for one in within), *spelled, *within]
 
 
-def allowed_of(recorded: Mapping[int, str], grammar: Grammar) -> dict[int, str]:
+def allowed_of(recorded: Mapping[int, str], grammar: Grammar | None) -> dict[int, str]:
     """The recorded phrases that may be said, each as the caller wrote it."""
-    found = ((phrase, grammar.written(text)) for phrase, text in recorded.items())
+    found = ((phrase, grammar.written(text) if grammar else text) for phrase, text in recorded.items())
     return {phrase: text for phrase, text in found if text is not None}
 
 

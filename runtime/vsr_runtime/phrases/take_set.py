@@ -1,158 +1,140 @@
-"""One user's takes in a space that is fitted to them: what varies within a phrase counts for little."""
+"""One user's takes in a space that is fitted to them, and how far each can be trusted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress
 
 import numpy as np
 
 from vsr_runtime.arrays import Floats
-from vsr_runtime.formats.takes import (
-    MOST_FRAMES,
-    MOST_WIDTH,
-    OTHER,
-    Sample,
-    StoredTakes,
-    TakeIndex,
-    TakeRecord,
-)
-from vsr_runtime.phrases.samples import standardised, stretched
-from vsr_runtime.phrases.warping import unit, warp_path, warped_distances
+from vsr_runtime.formats.takes import OTHER, StoredTakes, TakeIndex, TakeRecord, TakeScore
+from vsr_runtime.phrases.projection import FOLDS, ProjectionFitter
+from vsr_runtime.phrases.samples import trajectory_of
+from vsr_runtime.phrases.warping import Warping, unit
 
-DETOUR = 0.05
-_NEAREST_TAKES = 2
-_CONTEXT: np.ndarray = np.add.outer(np.arange(MOST_FRAMES), [-2, 0, 2]).clip(0, MOST_FRAMES - 1)
-_DIRECTIONS, _SHRINKAGE = 32, 0.2
-_MOST_PROBES = 60
-_LEAST = 0.01
-PROJECTION_BYTES = 2 * _CONTEXT.shape[1] * MOST_WIDTH * _DIRECTIONS + 1000
+_NEIGHBOURS, _STRETCH_FRAMES = 2, 12
+# Where no phrase has two takes: the usual spread as a share of the distance to a rival, and its limit.
+_USUAL_SHARE, _USUAL_SPREAD = np.array([0.85, 1.0]), np.array([0.55, 0.65])
+# That of the steadiest speaker measured. Takes that are closer still are near copies, and understate it.
+LEAST_SPREAD = np.array([0.14, 0.22])
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class Exemplar:
+    """A stored take."""
+
     record: TakeRecord
     frames: np.ndarray
 
-    @classmethod
-    def of(cls, sample: Sample, phrase: int, name: str = "", corrected: bool = False) -> "Take":
-        return cls(TakeRecord(phrase, sample.duration, name, corrected), sample.frames)
+    @cached_property
+    def trajectory(self) -> Floats:
+        return trajectory_of(self.frames)
+
+
+def exemplars_of(stored: StoredTakes | None) -> list[Exemplar]:
+    return list(map(Exemplar, stored.index.takes, stored.frames)) if stored else []
 
 
 class TakeSet:
-    def __init__(self, takes: Sequence[Take], projection: Floats | None = None) -> None:
-        self.takes, self.owners = takes, np.array([take.record.phrase for take in takes])
-        self.projection = _fit_projection(takes) if projection is None else projection
-        self._centres: dict[int, Floats] = {}
-        self._spreads: dict[int, tuple[Floats, float]] = {}
+    """It is fitted when it is first used, unless the stored takes hold their fit."""
 
-    @classmethod
-    def from_stored(cls, stored: StoredTakes) -> "TakeSet":
-        takes = list(map(Take, stored.index.takes, stored.frames))
-        own = cls(takes, stored.projection)
-        own.spacing = stored.index.spacing
-        return own
+    def __init__(self, takes: Sequence[Exemplar], stored: StoredTakes | None = None) -> None:
+        self.takes, self.owners = takes, np.array([take.record.phrase for take in takes])
+        if stored and stored.index.scores:
+            self._fit = stored.projection, stored.index.scores
 
     def stored(self) -> StoredTakes:
-        index = TakeIndex(tuple(take.record for take in self.takes), self.spacing)
-        return StoredTakes.of(index, [take.frames for take in self.takes], self.projection)
+        index = TakeIndex(tuple(take.record for take in self.takes), self._fit[1])
+        return StoredTakes.of(index, [take.frames for take in self.takes], self._fit[0])
 
     def embed(self, frames: np.ndarray) -> Floats:
-        return unit(np.einsum("tf,fd->td", _stacked(frames), self.projection))
+        return _projected(trajectory_of(frames), self._fit[0])
 
     @cached_property
     def embedded(self) -> Floats:
-        return np.stack([self.embed(take.frames) for take in self.takes])
-
-    def distances(self, query: Floats) -> np.ndarray:
-        """To each take."""
-        return warped_distances(query, self.embedded, DETOUR)
-
-    def by_phrase(self, distances: np.ndarray) -> dict[int, float]:
-        """What is no command is no one thing, so its nearest take counts alone.
-
-        Infinite ones are passed over.
-        """
-        nearest: dict[int, list[float]] = {}
-        order = np.argsort(distances)[: np.isfinite(distances).sum()]
-        for owner, distance in zip(self.owners[order].tolist(), distances[order].tolist(), strict=True):
-            own = nearest.setdefault(owner, [])
-            if len(own) < (1 if owner == OTHER else _NEAREST_TAKES):
-                own.append(distance)
-        return {owner: sum(own) / len(own) for owner, own in nearest.items()}
-
-    def duration(self, phrase: int) -> float:
-        return float(np.median([take.record.duration for take in self.takes if take.record.phrase == phrase]))
-
-    def centre(self, phrase: int) -> Floats:
-        """The phrase's takes, aligned with the most typical one and averaged."""
-        if phrase not in self._centres:
-            own = self.embedded[self.owners == phrase]
-            typical = own[_to_neighbours(own).sum(axis=1).argmin()]
-            total = np.zeros_like(typical)
-            for take in own:
-                path, aligned = warp_path(typical, take, DETOUR), np.zeros_like(typical)
-                np.add.at(aligned, path[:, 0], take[path[:, 1]])
-                total += unit(aligned)
-            self._centres[phrase] = unit(total)
-        return self._centres[phrase]
-
-    def over_spread(self, frames: np.ndarray, phrase: int) -> float:
-        """The distance to the phrase's takes, over theirs to each other. One take has no spread, and gives 1.
-
-        It uses the features as they are. The fitted space draws these very takes together, and drops
-        whatever other speech has that they lack.
-        """
-        if np.count_nonzero(self.owners == phrase) < 2:
-            return 1.0
-        if phrase not in self._spreads:
-            own = unit(np.stack([_evened(one.frames) for one in self.takes if one.record.phrase == phrase]))
-            self._spreads[phrase] = own, max(float(_to_neighbours(own).mean()), _LEAST)
-        own, spread = self._spreads[phrase]
-        nearest = np.sort(warped_distances(unit(_evened(frames)), own, DETOUR))[:_NEAREST_TAKES]
-        return max(float(nearest.mean()), _LEAST) / spread
+        return np.stack([_projected(take.trajectory, self._fit[0]) for take in self.takes])
 
     @cached_property
-    def spacing(self) -> float:
-        """As in `TakeIndex`. Other speech stands in where there is no other phrase."""
-        apart, commands = [], np.flatnonzero(self.owners != OTHER)
-        counted = (self.owners != OTHER) | (len(set(self.owners[commands])) == 1)
-        for index in commands[:: -(-len(commands) // _MOST_PROBES)]:
-            query, rivals = self.embedded[index], (self.owners != self.owners[index]) & counted
-            backwards = warped_distances(query, self.embed(self.takes[index].frames[::-1])[None], DETOUR)
-            apart.append(
-                min([*self.by_phrase(np.where(rivals, self.distances(query), np.inf)).values(), backwards[0]])
-            )
-        return round(max(float(np.median(apart)), _LEAST), 4)
+    def handicaps(self) -> np.ndarray:
+        """A factor on each take's distances.
+
+        It is above one where a take lies nearer to another phrase than to its own, as a mislabelled one
+        does, and falls as more takes support it.
+        """
+        spreads = [score.spread[0] for score in self._fit[1] if score.spread]
+        alone = float(np.median(spreads or [0]))
+        return np.array([_handicap(score, alone) for score in self._fit[1]])
+
+    @cached_property
+    def book_spread(self) -> np.ndarray:
+        """As in `TakeScore`."""
+        usual = _USUAL_SHARE * np.median([score.rival for score in self._fit[1]])
+        return self._mean_spread(self.owners != OTHER, usual.clip(LEAST_SPREAD, _USUAL_SPREAD))
+
+    def spread(self, phrase: int) -> np.ndarray:
+        return self._mean_spread((self.owners == phrase) & (phrase != OTHER), self.book_spread)
+
+    def _mean_spread(self, among: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """Weighted, so that a mislabelled take does not widen what is accepted."""
+        if not (scores := [score for score in compress(self._fit[1], among) if score.spread]):
+            return otherwise
+        weights = [_handicap(score, 0) ** -4 for score in scores]
+        return np.asarray(
+            np.maximum(np.average(np.array([one.spread for one in scores]), 0, weights), LEAST_SPREAD)
+        )
+
+    @cached_property
+    def _fit(self) -> tuple[Floats, tuple[TakeScore, ...]]:
+        """The projection draws its own takes together, so they are scored by cross-fitting."""
+        trajectories = np.stack([take.trajectory for take in self.takes])
+        fitter, scores = ProjectionFitter(trajectories, self.owners), {}
+        whole = fitter.fit()
+        for fold in set(fitter.folds.tolist()):
+            projection = whole if fold == FOLDS else fitter.fit(without=fold)
+            embedded = unit(trajectories @ projection if projection.size else trajectories)
+            for index in np.flatnonzero(fitter.folds == fold).tolist():
+                reversal = _projected(trajectory_of(self.takes[index].frames[::-1]), projection)
+                scores[index] = score_of(index, self.owners, embedded, reversal)
+        return whole, tuple(scores[index] for index in range(len(self.takes)))
 
 
-def _to_neighbours(takes: Floats) -> np.ndarray:
-    """From each take to its nearest others."""
-    return np.sort([warped_distances(one, takes, DETOUR) for one in takes], axis=1)[:, 1 : 1 + _NEAREST_TAKES]
+def nearest_by_phrase(distances: np.ndarray, owners: np.ndarray) -> dict[int, list[int]]:
+    """Each phrase's nearest takes. Non-commands are not one class, so only their single nearest counts."""
+    nearest, order = dict[int, list[int]](), np.argsort(distances)[: np.isfinite(distances).sum()]
+    for index, owner in zip(order.tolist(), owners[order].tolist(), strict=True):
+        if len(own := nearest.setdefault(owner, [])) < (1 if owner == OTHER else _NEIGHBOURS):
+            own.append(index)
+    return nearest
 
 
-def _evened(frames: np.ndarray) -> Floats:
-    """Every take gets the same length and scale."""
-    return standardised(stretched(frames, MOST_FRAMES))
+def measures(warping: Warping, nearest: list[int]) -> tuple[float, float]:
+    """As in `TakeScore.spread`. The worst stretch is about as long as a word, which a near miss changes."""
+    costs = np.mean([warping.frame_costs(index) for index in nearest], axis=0)
+    worst = np.convolve(costs, np.ones(_STRETCH_FRAMES), "valid").max() / _STRETCH_FRAMES
+    return _stored(warping.distances[nearest].mean()), _stored(worst)
 
 
-def _stacked(frames: np.ndarray) -> Floats:
-    """Each frame with its neighbours."""
-    return np.take(_evened(frames), _CONTEXT, axis=0).reshape(MOST_FRAMES, -1)
+def score_of(index: int, owners: np.ndarray, embedded: Floats, reversal: Floats) -> TakeScore:
+    # Unwarped distances shortlist the rivals, so that a large book is not warped pair by pair.
+    phrase, straight = int(owners[index]), -np.einsum("td,ntd->n", embedded[index], embedded)
+    rivals = [one for one in nearest_by_phrase(straight, owners) if one not in (phrase, OTHER)][: FOLDS - 1]
+    among = np.flatnonzero(np.isin(owners, [phrase, *rivals]) & (np.arange(len(owners)) != index))
+    warping = Warping(embedded[index], np.concatenate([embedded[among], reversal[None]]))
+    nearest = nearest_by_phrase(warping.distances[:-1], owners[among])
+    own = nearest.pop(phrase, [])
+    rival = min(warping.distances[one].mean() for one in [[-1], *nearest.values()])
+    is_alone = not own or (phrase == OTHER and warping.distances[own[0]] > rival)
+    return TakeScore(None if is_alone else measures(warping, own), _stored(rival))
 
 
-def _fit_projection(takes: Sequence[Take]) -> Floats:
-    """The strongest directions, after whitening by how the takes of a phrase differ once they are aligned."""
-    frames, differences = np.stack([_stacked(take.frames) for take in takes]), []
-    for phrase in {take.record.phrase for take in takes} - {OTHER}:
-        own = [one for one, take in zip(frames, takes, strict=True) if take.record.phrase == phrase]
-        for first, second in pairwise([*own, own[0]] if len(own) > 2 else own):
-            path = warp_path(unit(first), unit(second), DETOUR)
-            differences.append(first[path[:, 0]] - second[path[:, 1]])
-    rows = frames.reshape(-1, frames.shape[-1])
-    noise = np.concatenate(differences) if differences else rows
-    covariance = noise.T @ noise / (np.square(noise).sum() / noise.shape[1] + 1e-6)
-    shrunk = (1 - _SHRINKAGE) * covariance + _SHRINKAGE * np.eye(len(covariance), dtype=np.float32)
-    whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T
-    directions = np.linalg.eigh(whitening.T @ (rows.T @ rows) @ whitening)[1][:, -_DIRECTIONS:]
-    return np.asarray((whitening @ directions).astype(np.float16), np.float32)
+def _handicap(score: TakeScore, alone: float) -> float:
+    return max((score.spread[0] if score.spread else alone) / max(score.rival, 0.01), 1.0)
+
+
+def _stored(distance: float) -> float:
+    return round(max(float(distance), 0), 4)
+
+
+def _projected(trajectory: Floats, projection: Floats) -> Floats:
+    return unit(np.einsum("tf,fd->td", trajectory, projection) if projection.size else trajectory)

@@ -14,8 +14,8 @@ from vsr_runtime.decoding.hypothesis import Hypothesis, timed_words
 from vsr_runtime.formats.calibration import VERSION_1_PHRASES
 from vsr_runtime.formats.takes import Sample, Templates
 from vsr_runtime.inference.encoding import Encoding
-from vsr_runtime.phrases.matcher import ranked, starts_another
-from vsr_runtime.phrases.warping import unit, warped_distances
+from vsr_runtime.phrases.matcher import Retime, ranked, starts_another
+from vsr_runtime.phrases.warping import Warping, unit
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.tokenizer import BLANK, Tokenizer
 
@@ -32,9 +32,11 @@ class TemplateMatcher:
     tokenizer: Tokenizer
     mode = VERSION_1_PHRASES
 
-    def match(self, encoding: Encoding, moving: np.ndarray, sample: Sample | None) -> Hypothesis:
+    def match(
+        self, encoding: Encoding, moving: np.ndarray, sample: Sample | None, retime: Retime
+    ) -> list[Hypothesis]:
         if not encoding.has_tokens:
-            return Hypothesis(VERSION_1_PHRASES, has_speech=False)
+            return [Hypothesis(VERSION_1_PHRASES, has_speech=False)]
         distances = self._distances(encoding.log_probs)
         nearest = sorted(distances, key=distances.__getitem__)
         shortlist = (
@@ -46,24 +48,34 @@ class TemplateMatcher:
             - max(text_log_prob(encoding.log_probs, own), _WORST_SPELLING)
             for phrase, own in tokens.items()
         }
-        best = min(self.allowed.keys() & losses.keys(), key=losses.__getitem__)
-        alternatives, words = ranked(losses, self.allowed, _TEMPERATURE), spoken_words(self.phrases[best])
-        ratio, shares = distances[best] / self.templates.index.limit, [alternatives[0].share] * len(words)
-        return Hypothesis(
-            mode=VERSION_1_PHRASES,
-            text=self.allowed[best],
-            words=timed_words(
-                words, fit_of(tokens[best], len(words), encoding, self.tokenizer).spans, shares
-            ),
-            share=shares[0],
-            alternatives=alternatives,
-            evidence={
-                "distance over its limit": ratio - 1,
-                "a rival wins": float(losses[best] > min(losses.values())),
-            },
-            word_features=word_features(words[:1], shares[:1], np.array([ratio]), [1.0], 1.0),
-            may_go_on=starts_another(self.allowed[best], self.allowed),
+        ranking, alternatives = (
+            sorted(losses, key=losses.__getitem__),
+            ranked(losses, self.allowed, _TEMPERATURE),
         )
+
+        def hypothesis(phrase: int) -> Hypothesis:
+            text, words = self.allowed.get(phrase, ""), spoken_words(self.phrases[phrase])
+            fit, distance = fit_of(tokens[phrase], len(words), encoding, self.tokenizer), distances[phrase]
+            rival = min([1.0, *(distances[other] for other in nearest[:2] if other != phrase)])
+            ratio, shares = distance / self.templates.index.limit, [alternatives[0].share] * len(words)
+            return Hypothesis(
+                mode=VERSION_1_PHRASES,
+                text=text,
+                words=timed_words(words, fit.spans, shares),
+                share=shares[0],
+                alternatives=alternatives,
+                evidence={
+                    **fit.evidence,
+                    "over_limit": ratio - 1,
+                    "distance": distance,
+                    "margin": distance - rival,
+                },
+                word_features=word_features(words[:1], shares[:1], np.array([ratio]), [1.0], 1.0),
+                may_go_on=starts_another(text, self.allowed),
+                allowed=phrase in self.allowed,
+            )
+
+        return list(map(hypothesis, {next(one for one in ranking if one in self.allowed), ranking[0]}))
 
     def _distances(self, log_probs: Floats) -> dict[int, float]:
         index, projection = self.templates.index, self.templates.projection
@@ -72,10 +84,9 @@ class TemplateMatcher:
             log_probs = log_probs[max(spoken[0] - _MARGIN_FRAMES, 0) : spoken[-1] + 1 + _MARGIN_FRAMES]
         logits = log_probs[:, index.tokens] - log_probs[:, index.tokens].mean(axis=1, keepdims=True)
         query = unit(np.einsum("tv,vd->td", logits, projection[1:]) + projection[0])
-        to_takes, owners = (
-            warped_distances(query, self._padded, 0, np.array(index.lengths)),
-            np.array(index.phrases),
-        )
+        lengths, owners = np.array(index.lengths), np.array(index.phrases)
+        totals = Warping(query, self._padded, detour=0, skip=np.inf).totals
+        to_takes = totals[-1, lengths, np.arange(len(lengths))] / (lengths + len(query))
         return {
             one: float(np.sort(to_takes[owners == one])[:_NEAREST_TAKES].mean()) for one in set(index.phrases)
         }

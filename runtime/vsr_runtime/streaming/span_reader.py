@@ -1,31 +1,28 @@
-"""Reads one span: one pass of the network, the searches, and the verifier."""
+"""Reads one span: the network, the searches, and the verifier."""
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from statistics import geometric_mean
 
-import numpy as np
-
+from vsr_runtime.decoding.evidence import movement_evidence
 from vsr_runtime.decoding.hypothesis import Completion, Hypothesis
 from vsr_runtime.decoding.transcript import Transcript, Update, respelled
-from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.decoding.verifier import Verdict, Verifier
 from vsr_runtime.formats.calibration import OWN_PHRASES, is_free
 from vsr_runtime.formats.takes import Sample
 from vsr_runtime.inference.encoding import Encode, Encoding
 from vsr_runtime.phrases.decoding_graph import DecodingGraph
 from vsr_runtime.phrases.samples import sample_of
-from vsr_runtime.streaming.speech import Speech, runs_of
-from vsr_runtime.text.tokenizer import BLANK
-
-_MARGIN_FRAMES = 4
+from vsr_runtime.streaming.sampling import padded, sample_of_speech
+from vsr_runtime.streaming.speech import Speech
 
 
 @dataclass(frozen=True)
 class SpanReading:
     finals: list[Update]
     completion: Completion
-    moved: tuple[float, float]
-    """When the lips first and last moved."""
 
     @property
     def has_speech(self) -> bool:
@@ -33,10 +30,9 @@ class SpanReading:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Utterance:
     speech: Speech
-    hypothesis: Hypothesis
-    chance: float
+    verdict: Verdict
     sample: Sample | None
 
 
@@ -50,115 +46,80 @@ class SpanReader:
 
     @property
     def calibrated(self) -> bool:
-        return all(
-            one.mode in self.verifier.calibrations for one in (self.graph.decoder, self.graph.matcher) if one
-        )
+        readers = (self.graph.decoder, self.graph.matcher)
+        return all(one.mode in self.verifier.calibrations for one in readers if one)
 
     def read(self, speech: Speech) -> SpanReading:
         if self.graph.matcher and self.graph.matcher.mode == OWN_PHRASES:
-            speech = speech.framed()
-        encoding = self.encode(speech.crops)
+            speech = padded(speech)
+        encoding, accepts = self.encode(speech.crops), self.verifier.accepts
         whole = self.judge(speech, encoding)
-        if whole.hypothesis.words and not self.verifier.accepts(whole.chance) and self.graph.head:
-            sentences = self._sentences(
-                speech, encoding, self.graph.head.sentence_ends(encoding), len(speech)
-            )
-            if any(self.verifier.accepts(one.chance) for one in sentences):
+        if self.graph.head and whole.verdict.hypothesis.words and not accepts(whole.verdict.chance):
+            ends = self.graph.head.sentence_ends(encoding)
+            sentences = self._sentences(speech, encoding, ends) if len(ends) > 1 else []
+            if any(accepts(one.verdict.chance) for one in sentences):
                 return self._reading(sentences)
         return self._reading([whole])
 
     def read_unbroken(self, speech: Speech) -> tuple[SpanReading, int]:
-        """Of speech that is still going on: all that has surely ended, and how many of the span's
-        frames it took."""
+        """Of speech that goes on: all that has surely ended, and how many of the span's frames that took."""
         encoding, head = self.encode(speech.crops), self.graph.head
-        if head and (ends := head.sentence_ends(encoding, whole=False)):
-            verdicts, cut = self._sentences(speech, encoding, ends[:-1], ends[-1], len(ends)), ends[-1]
-        elif head and is_free(head.mode):
-            silences = runs_of(encoding.log_probs[len(speech) // 2 :, BLANK] > np.log(0.5)) or [
-                (0, len(speech) - 1)
-            ]
-            cut = (len(speech) + sum(max(silences, key=lambda run: run[1] - run[0]))) // 2
-            # A decoder network cannot read part of what it has seen.
-            part = speech.between(0, cut)
-            verdicts = [
-                self.judge(part, self.encode(part.crops) if encoding.text_model else encoding.between(0, cut))
-            ]
-        else:
-            verdicts, cut = [self.judge(speech, encoding)], len(speech)
-        return self._reading(verdicts), int(speech.ticks[cut - 1]) + 1
+        ends = head.sentence_ends(encoding, goes_on=True) if head else [len(speech)]
+        return self._reading(self._sentences(speech, encoding, ends)), int(speech.ticks[ends[-1] - 1]) + 1
 
     def so_far(self, speech: Speech) -> Update | None:
         """The words of a sentence that is still being said."""
         if self.graph.head is None or not (start := self.graph.head.so_far(self.encode(speech.crops))).words:
             return None
         words = tuple(map(speech.timed, start.words))
-        return Update(
-            "partial",
-            words[0].start,
-            words[-1].end,
-            Transcript(start.text, start.share, words, free=is_free(start.mode)),
-        )
+        partial = Transcript(start.text, start.share, words, free=is_free(start.mode))
+        return Update("partial", words[0].start, words[-1].end, partial)
 
     def interrupted(self, final: Update) -> Update:
         """What is left of speech that ran into a gap, or out of one."""
-        if not self.verifier.rejects or (self.graph.decoder and is_free(self.graph.decoder.mode)):
+        if not self.verifier.rejects or (final.transcript and final.transcript.free):
             return final
         rejected = Transcript(
             calibrated=final.calibrated, reason="interrupted", alternatives=final.alternatives
         )
-        return replace(final, transcript=rejected)
+        diagnostics = replace(final.diagnostics, probability=0.0, weakest_check="gap")
+        return replace(final, transcript=replace(rejected, diagnostics=diagnostics))
 
-    def sample(self, speech: Speech, encoding: Encoding) -> Sample | None:
-        return (
-            None if encoding.features is None else sample_of(encoding.features, speech.moving, self.network)
-        )
+    def judge(self, speech: Speech, encoding: Encoding, graph: DecodingGraph | None = None) -> Utterance:
+        def with_movement(found: Hypothesis) -> Hypothesis:
+            evidence = {**found.evidence, **movement_evidence(found.words, speech.moving, speech.made_up)}
+            return replace(found, evidence=evidence, start=found.start and with_movement(found.start))
 
-    def judge(self, speech: Speech, encoding: Encoding, graph: DecodingGraph | None = None) -> Verdict:
-        """The likeliest to have been said, of a recorded phrase and a spelled text."""
-        sample, verdicts = self.sample(speech, encoding), []
-        for found in (graph or self.graph).hypotheses(encoding, speech.moving, sample):
-            seen = (
-                replace(found, evidence={**found.evidence, **speech.evidence(found.words)})
-                if found.words
-                else found
-            )
-            chance = 0.0 if self.graph.is_the_matchers(seen) else self.verifier.chance(seen)
-            verdicts.append(Verdict(speech, seen, chance, sample))
-        return max(verdicts, key=lambda verdict: verdict.chance)
+        features, retime = encoding.features, partial(sample_of_speech, speech, self.encode, self.network)
+        sample = None if features is None else sample_of(features, speech.moving, self.network)
+        found = (graph or self.graph).hypotheses(encoding, speech.moving, sample, retime)
+        return Utterance(speech, self.verifier.verdict(list(map(with_movement, found))), sample)
 
-    def _sentences(
-        self, speech: Speech, encoding: Encoding, cuts: list[int], end: int, fewest: int = 2
-    ) -> list[Verdict]:
-        if len(cuts) + 1 < fewest:
-            return []
-        graph = DecodingGraph(self.graph.head, self.graph.head)
-        parts = [
-            self.judge(speech.between(a, b), encoding.between(a, b), graph)
-            for a, b in pairwise([0, *cuts, end])
-        ]
-        # Cut where nobody paused, any talk holds something like a command. So a part is as sure as the whole
-        # at most.
-        overall = math.exp(np.mean([math.log(max(part.chance, 1e-6)) for part in parts]))
-        return [replace(part, chance=min(part.chance, overall)) for part in parts]
+    def _sentences(self, speech: Speech, encoding: Encoding, ends: list[int]) -> list[Utterance]:
+        """Judges each sentence that the search found in one span."""
+        graph, parts = self.graph, []
+        for first, end in pairwise([0, *ends]):
+            part = speech.between(first, end)
+            if len(ends) == 1 and encoding.text_model:  # a decoder network cannot read part of what it saw
+                parts.append(self.judge(part, self.encode(part.crops)))
+            else:
+                own = encoding if len(part) == len(speech) else encoding.between(first, end)
+                parts.append(self.judge(part, own, replace(graph, decoder=graph.head or graph.decoder)))
+        # Talk that may be cut anywhere holds something like a command, so no part is surer than the mean.
+        overall = geometric_mean([max(part.verdict.chance, math.ulp(1)) for part in parts])
+        return [replace(part, verdict=part.verdict.at_most(overall)) for part in parts]
 
-    def _reading(self, verdicts: list[Verdict]) -> SpanReading:
-        last = verdicts[-1].hypothesis
-        if self.verifier.accepts(verdicts[-1].chance):
-            completion = Completion.OPEN if last.may_go_on else Completion.COMPLETE
-        elif not last.has_speech and len(verdicts) == 1:
-            completion = Completion.NO_SPEECH
-        else:
-            completion = Completion.UNFINISHED if last.breaks_off else Completion.OPEN
-        return SpanReading(
-            list(map(self._final, verdicts)),
-            completion,
-            (verdicts[0].speech.moved[0], verdicts[-1].speech.moved[1]),
-        )
+    def _reading(self, utterances: list[Utterance]) -> SpanReading:
+        completion = self.verifier.completion(utterances[-1].verdict)
+        if completion is Completion.NO_SPEECH and len(utterances) > 1:
+            completion = Completion.OPEN
+        return SpanReading(list(map(self._final, utterances)), completion)
 
-    def _final(self, verdict: Verdict) -> Update:
-        result, speech = self.verifier.transcript(verdict.hypothesis, verdict.chance), verdict.speech
+    def _final(self, utterance: Utterance) -> Update:
+        result, speech = self.verifier.transcript(utterance.verdict), utterance.speech
         if self.graph.hotwords is not None:
             result = respelled(result, self.graph.hotwords)
-        words = tuple(map(speech.timed, result.words))
+        words, diagnostics = tuple(map(speech.timed, result.words)), result.diagnostics
         start, end = (words[0].start, words[-1].end) if words else speech.seconds(0, len(speech))
-        return Update("final", start, end, replace(result, words=words, sample=verdict.sample))
+        result = replace(result, words=words, diagnostics=replace(diagnostics, picture=speech.picture))
+        return Update("final", start, end, replace(result, sample=utterance.sample))

@@ -7,17 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from vsr_runtime.arrays import Pixels
-from vsr_runtime.decoding.evidence import frames_of
-from vsr_runtime.decoding.hypothesis import Evidence
 from vsr_runtime.decoding.transcript import Word
 from vsr_runtime.limits import FPS
-from vsr_runtime.streaming.endpointer import LEAD_FRAMES
 from vsr_runtime.vision.lip_clip import Framing, LipClip
 from vsr_runtime.vision.quality import PictureQuality
-
-# So few made-up frames in a row hide no word.
-_HARMLESS_GAP_FRAMES = 2
-_TAIL_FRAMES = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,22 +49,6 @@ class Speech:
     def __len__(self) -> int:
         return len(self.ticks)
 
-    def framed(self) -> "Speech":
-        """With the same rest before and after it, however tightly it was cut.
-
-        The network's features hang on that.
-        """
-        moves = np.flatnonzero(self.moving) if self.moving.any() else np.array([0, len(self) - 1])
-        order = np.arange(moves[0] - LEAD_FRAMES, moves[-1] + 1 + _TAIL_FRAMES)
-        real, order = (order >= 0) & (order < len(self)), order.clip(0, len(self) - 1)
-        return Speech(
-            self.crops[order],
-            self.moving[order] & real,
-            self.made_up[order] & real,
-            self.ticks[order],
-            self.start,
-        )
-
     def between(self, first: int, end: int) -> "Speech":
         part = slice(first, end)
         return Speech(
@@ -99,27 +76,6 @@ class Speech:
         at, to = min(math.floor(first + 1e-6), len(self) - 1), max(math.ceil(end - 1e-6) - 1, 0)
         start, stop = self.ticks[at] + first - at, self.ticks[to] + end - to
         return round(self.start + float(start) / FPS, 3), round(self.start + float(stop) / FPS, 3)
-
-    def evidence(self, words: Sequence[Word]) -> Evidence:
-        """What the pictures say of these words, whatever the network made of them."""
-        gap = max((end - first for first, end in runs_of(self.made_up)), default=0)
-        evidence: dict[str, float] = {"made-up frames": max(gap - _HARMLESS_GAP_FRAMES, 0)}
-        if not words:
-            return evidence
-        regions, unexplained = (
-            frames_of(np.array([(word.start, word.end) for word in words]) * FPS),
-            self.moving.copy(),
-        )
-        for region in regions:
-            unexplained[region] = False
-        shares = [self.moving[min(one.start, len(self) - 1) : one.stop + 1].mean() for one in regions]
-        return evidence | {
-            "movement outside the words": math.log1p(unexplained.sum()),
-            "stillest word": 1 - float(min(shares)),
-            "slowness": math.log(
-                FPS * (words[-1].end - words[0].start) / sum(len(one.word) + 1 for one in words)
-            ),
-        }
 
 
 def runs_of(flags: np.ndarray) -> list[tuple[int, int]]:

@@ -31,7 +31,7 @@ class Grammar:
         self.skips: list[list[int]] = [[], []]
         self._spellings: dict[tuple[str, ...], str] = {}
         self._phrases: dict[tuple[str, ...], str] = {}
-        self._words, self._has_rules = 0, rules is not None
+        self._words, self._rules = 0, rules
         if rules is not None:
             self._parse(rules)
         if phrases is not None:
@@ -58,6 +58,12 @@ class Grammar:
             if kept.arcs[state] or kept.skips[state]:
                 alive.add(state)
         return kept if any(kept.arcs[state] for state in kept.reachable([self.START])) else None
+
+    def without_phrases(self, dropped: Iterable[str]) -> "Grammar | None":
+        """With all that the rules allow, and the other phrases, if that leaves anything."""
+        keys = self._phrases.keys() & set(map(phrase_key, dropped))
+        kept = [text for key, text in self._phrases.items() if key not in keys] if keys else None
+        return self if kept is None else Grammar(self._rules, kept) if kept or self._rules else None
 
     def sentences_with(self, words: Collection[str]) -> Iterator[tuple[str, ...]]:
         """Each sentence that has one of these words, once. Time goes only into those that are asked for."""
@@ -102,7 +108,7 @@ class Grammar:
     def written(self, text: str) -> str | None:
         """This text as it is written here, if it may be said."""
         words = spoken_words(text)
-        by_rule = words not in self._spellings and self._has_rules and self.accepts(words)
+        by_rule = words not in self._spellings and self._rules is not None and self.accepts(words)
         return text if by_rule else self._phrases.get(phrase_key(text))
 
     def homographs(self) -> tuple[str, str] | None:

@@ -45,6 +45,7 @@ def _prompt(path: Path) -> dict[str, Any]:
         "method": header.method,
         "bytes": path.stat().st_size,
         "format version": prompt_file.stored_version(path),
+        "written": header.written_by and f"by vsr-sdk {header.written_by} on {header.written_on}",
         "fingerprint": header.backbone.fingerprint,
         "tensors": {name: tensor.shape for name, tensor in prompt.tensors.items()},
     }

@@ -14,7 +14,6 @@ from vsr_sdk.cli.terminal import progress_bars, show
     "folders",
     type=options.PATH,
     multiple=True,
-    required=True,
     metavar="DIR",
     help="Labelled clips of people that the backbone did not train on. Repeat it.",
 )
@@ -36,6 +35,8 @@ def calibrate(
     engine: str, folders: tuple[Path, ...], not_commands: tuple[Path, ...], own_phrases: tuple[Path, ...]
 ) -> None:
     """Fit an engine's verifier: what it rejects, and confidences that are the probability of being right."""
+    if not (folders or own_phrases):
+        raise click.UsageError("Give --video, --own-phrases or both.")
     with progress_bars() as on_progress:
         fitted = calibrate_engine(engine, folders, not_commands, own_phrases, on_progress)
     show(f"Calibrated {engine}. On clips that each fit had not seen, and on mistakes staged from them:")
