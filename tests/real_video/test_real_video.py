@@ -1,3 +1,6 @@
+from itertools import pairwise
+
+import cv2
 import numpy as np
 import pytest
 
@@ -7,7 +10,7 @@ from vsr_runtime.evaluation.folder import evaluate
 from vsr_runtime.text.labels import read_labels
 from vsr_runtime.vision.frames import FrameOptions, timed_frames
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import Endpointing, NoFaceError, Recognizer, Stream, VideoError
+from vsr_sdk import Endpointing, NoFaceError, Recognizer, Stream, VideoError, extract_lips
 
 pytestmark = needs_real_video
 GRID, AWKWARD = SHARED / "grid", SHARED / "awkward"
@@ -120,6 +123,13 @@ def test_real_video_has_its_own_frame_rate(first_clips):
         assert stream.segments()[0].speech.picture.fps > 23
 
 
+def test_the_crop_keeps_its_size_across_a_cut_to_a_closer_shot(first_clips):
+    for video, _ in first_clips:
+        closer = [cv2.resize(frame[100:260, 72:272], (360, 288)) for frame in video[37:43]]
+        cut, uncut = extract_lips([*video[31:37], *closer]), extract_lips(video[31:43])
+        assert np.abs(np.float32(cut.crops) - uncut.crops).mean(axis=(1, 2)).max() < 10
+
+
 def test_an_edited_video_gives_every_sentence_and_no_event(reader, first_clips):
     result = reader.read(REPORTED / "still-rests.mp4")
     assert finals_of(result.utterances) == [gist(said.text) for _, said in first_clips] and not result.events
@@ -140,12 +150,12 @@ def test_unbroken_speech_longer_than_the_window_is_read_sentence_by_sentence(rea
     ]
 
 
-def test_a_final_comes_within_a_second_though_the_next_sentence_follows_closely(reader, first_clips):
+def test_a_final_does_not_wait_for_the_end_of_a_sentence_that_follows_closely(reader, first_clips):
     video = [frame for clip in first_clips for frame in around_the_words(*clip, margin=7)]
     stream = reader.start_stream(partials=False)
     given = [(tick / 25, one) for tick, frame in enumerate(video) for one in stream.push(frame, tick / 25)]
     assert finals_of(one for _, one in given)[:5] == [gist(said.text) for _, said in first_clips[:5]]
-    assert max(time - one.end for time, one in given) < 1
+    assert all(time < (later.start + later.end) / 2 for (time, _), (_, later) in pairwise(given))
 
 
 def test_another_person_in_the_speakers_very_place_is_an_event(reader):

@@ -33,6 +33,10 @@ class Face:
         (x, y), (width, height) = self.points.min(axis=0), np.ptp(self.points, axis=0)
         return round(x), round(y), round(width), round(height)
 
+    @property
+    def eye_span(self) -> float:
+        return math.dist(self.points[33], self.points[263])
+
     @cached_property
     def region(self) -> Square:
         """Where the mesh should look in the next frame."""

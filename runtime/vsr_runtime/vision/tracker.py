@@ -19,7 +19,7 @@ _CONVINCING_PRESENCE = 15.0
 _SETTLING_FITS = 3
 _ANGLES = (0.0, math.pi / 2, -math.pi / 2, math.pi)
 LEAP = 0.06
-"""The mesh trails a face whose outline moves by more than this share of its size in one frame."""
+"""The mesh trails a face that moves by more than this share of its size in one frame, at either edge."""
 _STILL_HEAD = 0.015
 _CLEARLY_LARGER = 1.25
 Detect = Callable[[Pixels, float], list[Square]]
@@ -68,11 +68,8 @@ class FaceTracker:
         if before is None or self._picture is None or picture.shape != self._picture.shape:
             return None
         face, last = fit_mesh(picture, before.region, self.blue_first), before.region
-        if (
-            face.presence <= 0
-            or face.region.distance_to(last) > _STILL_HEAD * last.side
-            or _has_leapt(last, face)
-        ):
+        has_moved = face.region.distance_to(last) > _STILL_HEAD * last.side or _is_resized(before, last, face)
+        if face.presence <= 0 or has_moved:
             return None
         self._face, self._last, self._picture = face, face.region, picture
         step = (face.points - before.points) / frames
@@ -107,7 +104,10 @@ class FaceTracker:
         if self._lost_for:
             return None
         face = fit_mesh(picture, last, self.blue_first)
-        if face.presence > 0 and _has_leapt(last, face):
+        if face.presence > 0 and self._face and _is_resized(self._face, last, face):
+            # After a cut, the mesh alone would take many frames to find the new size.
+            return self._found_again(picture, last) or face
+        if face.presence > 0 and face.region.distance_to(last) > LEAP * last.side:
             face = self._settle(picture, face.region)
         return face if face.presence > 0 else None
 
@@ -178,8 +178,9 @@ def faces_beside(picture: Pixels, region: Square) -> list[Square]:
     return [box for box in detect_faces(picture, region.angle) if box.distance_to(region) >= region.side / 3]
 
 
-def _has_leapt(last: Square, face: Face) -> bool:
-    return max(face.region.distance_to(last), abs(face.region.side - last.side) / 2) > LEAP * last.side
+def _is_resized(before: Face, last: Square, face: Face) -> bool:
+    """`last` is where `before` lies in this picture, which may have another resolution."""
+    return abs(face.eye_span * before.region.side / (before.eye_span * last.side) - 1) > 2 * LEAP
 
 
 def _looks_blue(picture: Pixels, region: Square) -> bool:
