@@ -40,7 +40,7 @@ def small_lm(folder, tokens=60, seed=1, **settings):
 
 
 def that_ends_its_texts(checkpoint, bias):
-    """Plain noise never writes the end token. This is surer of its tokens, and ends after several."""
+    """Plain noise never writes the end token. These are sharper, and end a text after several tokens."""
     weights = {key: weight.clone() for key, weight in checkpoint.items()}
     head = weights["decoder.output_layer.weight"]
     width = head.shape[1]
