@@ -166,6 +166,11 @@ def test_another_person_in_the_speakers_very_place_is_an_event(reader):
     )
 
 
+@pytest.mark.parametrize("name", ["commands/j4/other/001.mp4", "grid/train/s1_sran9s.mp4"])
+def test_jerky_video_and_decoding_noise_at_the_start_are_not_refused(name):
+    assert len(extract_lips(SHARED / name)) > 60
+
+
 def test_a_wrong_frame_rate_gives_no_wrong_words_and_a_beard_is_no_cover(reader):
     assert reader.read(REPORTED / "wrong-header-rate.mp4").text in ("", SAID)
     result = reader.read(REPORTED / "beard.mp4")

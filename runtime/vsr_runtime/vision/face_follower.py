@@ -34,6 +34,8 @@ class TrackedFrame:
     blue_first: bool
     likeness: Likeness | None = None
     """Where the face was found in this very picture, and not interpolated."""
+    is_sure: bool = False
+    """Until the mesh has once been sure of a face, it may be following decoding noise."""
     chose_again: bool = False
     """The faces before this one were someone else's."""
     repeats: int = 0
@@ -104,7 +106,8 @@ class FaceFollower:
         )
         if not self._has_chosen and self._ticks >= LOOKAHEAD - HARMLESS_FRAMES and frame.faces is None:
             self._has_chosen, (other, chose_again) = True, tracker.look_again(picture)
-        face, beside = interpolated or tracker.track(picture, frame.faces), self.latest and self.latest.beside
+        face = interpolated or tracker.track(picture, frame.faces)
+        beside = self.latest.beside if self.latest else None
         if face is not None and not self._has_chosen and frame.faces is None:
             refuse_a_crop(picture, face)
         return TrackedFrame(
@@ -112,6 +115,7 @@ class FaceFollower:
             face=face,
             blue_first=tracker.blue_first if options.color is None else options.color == "bgr",
             likeness=likeness_of(picture, face) if face and (was_fitted or not interpolated) else None,
+            is_sure=tracker.convinced,
             chose_again=chose_again,
             beside=_around(other, face.region, frame, options.region) if other and face else beside,
         )

@@ -169,7 +169,7 @@ class MouthCropper:
             for one in self._ticks:
                 one.source, one.problem = None, Problem.NO_FACE
         self._ticks.append(tick := self._observe(step))
-        self._faces += [step.likeness] if step.likeness else []
+        self._faces += [step.likeness] if step.likeness and step.is_sure else []
         self._note_repeats(tick)
         self.waiting += 1
         return self._emit([self._crop(-self.waiting)] if self.waiting > LOOKAHEAD else [])

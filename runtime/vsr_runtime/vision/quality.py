@@ -17,7 +17,7 @@ HARMLESS_FRAMES = 2
 # In grey levels. A sensor's noise is more than this, and a codec's on a copied picture less.
 _FROZEN_BELOW = 0.2
 # A repeat that was encoded anew changes by less than this share of the changes before and after it.
-_REPEAT_SHARE = 0.3
+_REPEAT_SHARE = 0.25
 # The mouth's surroundings are compared on a grid of this size, whose middle holds the lips.
 _GRID, _LIPS = 20, np.s_[4:16, 4:16]
 
@@ -89,7 +89,7 @@ class ChangeMeter:
             for one in (old, new)
         )
         # A rolling shutter turns flicker into bands. The lips fill less than half a row, so take its median.
-        ratio = cv2.log(after / before)
+        ratio = np.log(after / before)
         gain = np.sort(ratio)[:, _GRID // 2]
         residual, self._light = ratio - gain[:, None], self._light + gain
         change, contrast = (cv2.meanStdDev(one[_LIPS])[1].item() for one in (residual * after, after))

@@ -32,7 +32,7 @@ class FaceTracker:
         self._last: Square | None = None
         self._face: Face | None = None
         self._picture: Pixels | None = None
-        self._bystanders, self._convinced = Bystanders(), False
+        self._bystanders, self.convinced = Bystanders(), False
         self._lost_for = self._failed_searches = 0
         self.blue_first = False
         """Whether the face looks as it does in BGR order. The mesh needs skin to be red."""
@@ -54,9 +54,9 @@ class FaceTracker:
         self._face, self._lost_for = face, 0 if face else self._lost_for + 1
         if face is not None:
             self._last, self._picture, self._failed_searches = face.region, picture, 0
-            if not self._convinced:  # what was taken for a face so far may have been decoding noise
+            if not self.convinced:  # what was taken for a face so far may have been decoding noise
                 self.blue_first = _looks_blue(picture, face.region)
-                self._convinced = face.presence > _CONVINCING_PRESENCE
+                self.convinced = face.presence > _CONVINCING_PRESENCE
         return face
 
     def interpolate(self, picture: Pixels, frames: int) -> list[Face] | None:
@@ -147,7 +147,7 @@ class FaceTracker:
             best = face if face and (best is None or face.presence > best.presence) else best
             if best is not None and best.presence > _CONVINCING_PRESENCE:
                 break
-        self._convinced &= best is None
+        self.convinced &= best is None
         return best
 
     def _either_way_up(self, picture: Pixels, region: Square) -> Face:

@@ -90,7 +90,7 @@ def _check_file(path: Path) -> None:
 
 def _open(file: IO[bytes]) -> InputContainer:
     try:
-        return av.open(file, "r", container_options=_SELF_CONTAINED, **_ANY_METADATA)
+        return cast(InputContainer, av.open(file, "r", container_options=_SELF_CONTAINED, **_ANY_METADATA))
     except (av.FFmpegError, OSError) as error:
         file.seek(4)
         if file.read(4) == b"ftyp":
