@@ -45,6 +45,7 @@ def enroll(
     transcribe: bool | PathLike = False,
     seed: int = 0,
     force: bool = False,
+    keep_corrections: bool | None = None,
     on_progress: OnProgress | None = None,
 ) -> EnrolmentReport:
     """Learns one person, and writes their prompt file. Own phrases need no PyTorch, and sentences do.
@@ -57,8 +58,8 @@ def enroll(
         backbone: A folder or a built-in name.
         engine: Enrol for this engine. It finds its backbone, unless that has moved.
         own_commands: True takes every text as an own command, and False as a sentence to tune on. By default,
-            own commands are the texts outside the backbone's grammar or, if it has none, all of them where
-            most clips repeat a text.
+            own commands are the texts outside the backbone's grammar or, if it has none, those that are
+            repeated.
         method: What to tune, such as "add+pad+cat".
         resume: A prompt to go on from.
         text: A file with more of the user's own words and sentences.
@@ -66,11 +67,13 @@ def enroll(
         cropped: The clips are already aligned mouth crops.
         transcribe: Label clips without a text from their sound, with Whisper or the model that this names.
         seed: For the tuning.
-        force: Replace `out`.
+        force: Replace `out`. Its corrections and other speech are kept. Where they cannot be, or the clips
+            may be another person's, nothing is written.
+        keep_corrections: True says that the clips are the same person's, and False gives the corrections up.
         on_progress: Called with each `Progress`.
 
     Raises:
-        EnrolmentError: The prompt would not help. Nothing is written.
+        EnrolmentError: The prompt would do harm, or corrections would be lost. Nothing is written.
         LabelError, PromptError, OutputError, MissingExtraError
     """
     check_file_target(Path(out), force)
@@ -91,7 +94,10 @@ def enroll(
         learner = learners.suited_to(clips, own_commands, on_progress)
         others = Path(not_commands) if not_commands else None
         return run.enroll(
-            run.EnrolmentJob(clips, learner, others, cropped, own_commands), Path(out), force, on_progress
+            run.EnrolmentJob(clips, learner, others, cropped, own_commands, keep_corrections),
+            Path(out),
+            force,
+            on_progress,
         )
     except EnrolmentError as error:
         if is_folder and not str(error).startswith(str(video)):

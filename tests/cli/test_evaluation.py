@@ -8,8 +8,10 @@ from vsr_runtime.evaluation import folder
 from vsr_runtime.evaluation.reliability import all_right, words_right
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import CommandScore, LabelError, Recognizer, Transcript, Word, enroll, evaluate
+from vsr_sdk import CommandScore, LabelError, Recognizer, Transcript, Update, Word, enroll, evaluate
+from vsr_sdk.cli.results import notes_on
 from vsr_sdk.evaluation.engines import _folds
+from vsr_sdk.evaluation.report import command_scores
 
 COMMANDS = DEMO_CLIPS / "commands"
 TAKES = [row for start in (0, 5) for row in rows_of(COMMANDS / "enroll")[start : start + 3]]
@@ -41,6 +43,16 @@ def test_own_commands_lead_with_each_commands_outcomes_and_python_gets_what_eval
     assert list(report.readers) == ["personalised"] and report.comparison is None
     assert str(report).startswith("Own commands: 1 of 3 right, 0 offered, 1 missed, 1 wrong\n")
     assert cli("eval", *flags(own)).stdout == f"{report}\n"
+
+
+def test_only_the_right_suggestion_counts_as_offered_and_read_shows_it():
+    asks = Transcript(reason="no match", suggestion="Stop!")
+    assert command_scores([("stop", asks), ("Go", asks)]) == (
+        CommandScore("stop", offered=1),
+        CommandScore("Go", missed=1),
+    )
+    whole = Transcript(utterances=(Update("final", 1, 2, asks),))
+    assert list(notes_on(whole)) == ["at 1.0 s, not sure. Was it 'Stop!'?"]
 
 
 def test_each_limit_sets_the_exit_status_and_the_report_is_still_printed(own, tmp_path):

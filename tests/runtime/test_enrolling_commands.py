@@ -4,14 +4,27 @@ from pathlib import Path
 
 import pytest
 
-from helpers import DEMO_CLIPS, GRID_GRAMMAR, PROMPT, cli, labelled_folder, rows_of
+from helpers import DEMO_CLIPS, ENROLL, GRID_GRAMMAR, PROMPT, cli, labelled_folder, rows_of
 from vsr_runtime import extras
+from vsr_runtime.enrolment import run
+from vsr_runtime.enrolment.learner import DeviceLearner
+from vsr_runtime.enrolment.recordings import Clips
 from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.formats import manifest
 from vsr_runtime.inference import engine
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import labelled
-from vsr_sdk import MissingExtraError, PromptError, Recognizer, add_text, enroll, extract_lips
+from vsr_sdk import (
+    EnrolmentError,
+    MissingExtraError,
+    OutputError,
+    PhraseBook,
+    PromptError,
+    Recognizer,
+    add_text,
+    enroll,
+    extract_lips,
+)
 
 TAKES = DEMO_CLIPS / "commands/enroll"
 ROWS = rows_of(TAKES)
@@ -39,9 +52,11 @@ def kinds(texts, grammar=None, **options):
     return len(script.sentences), len(script.phrases), len(script.typos)
 
 
-def test_without_a_grammar_the_clips_are_commands_if_most_repeat_a_text():
+def test_without_a_grammar_repeated_texts_are_commands_but_not_a_chance_repeat_in_talk():
+    talk = ["Hello there", "How are you", "Fine", "See you", "Good night"]
     assert kinds(["Stop", "stop!", "Go", "Go", "Help"]) == (0, 5, 0)
-    assert kinds(["Yes", "Yes", "Hello there", "How are you", "Fine"]) == (5, 0, 0)
+    assert kinds(["Yes", "Yes", *talk]) == (7, 0, 0)
+    assert kinds(["Stop", "Go"] * 4 + talk) == (5, 8, 0)
 
 
 def test_the_caller_can_choose_outright():
@@ -81,3 +96,73 @@ def test_add_text_starts_no_graph_and_still_checks_the_backbone(tmp_path, monkey
     assert add_text(tmp_path / "mine.txt", tmp_path / "a.npz", prompt=PROMPT)
     with pytest.raises(PromptError, match="was made for the backbone"):
         add_text(tmp_path / "mine.txt", tmp_path / "b.npz", prompt=PROMPT, engine="grid-tiny-1")
+
+
+def corrected(path, lips, start=None):
+    """A book of two phrases, with a correction and a take of other speech."""
+    book = PhraseBook(start)
+    book.add(GREEN, [lips[number] for number in (0, 1, 2)])
+    book.add(WHITE, [lips[number] for number in (5, 6, 7)])
+    reader = Recognizer(prompt=book.to_bytes())
+    book.correct(reader.read(lips[3]), GREEN)
+    book.correct(reader.read(lips[10]), None)
+    book.save(path)
+    return path
+
+
+def corrections_in(path):
+    return {take.text for take in PhraseBook(path).takes if take.source == "correction"}
+
+
+def test_enrolling_again_keeps_corrections_and_other_speech_unless_they_are_dropped(tmp_path, pairs, lips):
+    path = corrected(tmp_path / "a.npz", lips)
+    assert "Kept 2 of the 2" in enroll(pairs, path, force=True).notes[0]
+    assert corrections_in(path) == {GREEN, None}
+    enroll(pairs, path, force=True, keep_corrections=False)
+    assert not corrections_in(path)
+
+
+def test_clips_that_may_be_another_persons_get_the_corrections_only_on_request(tmp_path, lips):
+    path = corrected(tmp_path / "a.npz", lips)
+    before, unlike = path.read_bytes(), [(lips[15], GREEN), (lips[8], "Stop")]
+    with pytest.raises(EnrolmentError, match=r"same person's. If they are, add --keep-corrections"):
+        enroll(unlike, path, force=True)
+    assert path.read_bytes() == before
+    enroll(unlike, path, force=True, keep_corrections=True)
+    assert corrections_in(path) == {GREEN, None}
+
+
+def test_new_takes_that_the_earlier_prompt_reads_get_its_corrections(tmp_path, lips):
+    path = corrected(tmp_path / "a.npz", lips)
+    assert "Kept 1 of the 2" in enroll([(lips[8], WHITE)], path, force=True).notes[0]
+    assert corrections_in(path) == {None}
+
+
+def test_a_loss_of_corrections_is_refused_before_any_work(tmp_path, pairs, lips):
+    path, seen = corrected(tmp_path / "a.npz", lips, start=PROMPT), []
+    before = path.read_bytes()
+    with pytest.raises(EnrolmentError, match=r"holds 2 corrections.*without its tensors.*--resume"):
+        enroll(pairs, path, force=True, on_progress=seen.append)
+    sentences = Clips.of_pairs((ENROLL / name, text) for name, text in rows_of(ENROLL))
+    with pytest.raises(EnrolmentError, match=r"new tuning cannot use.*--drop-corrections"):
+        run.enroll(run.EnrolmentJob(sentences, DeviceLearner(None, None)), path, True, seen.append)
+    (tmp_path / "mine.txt").write_text("Ring Maya")
+    with pytest.raises(OutputError, match="would be lost"):
+        add_text(tmp_path / "mine.txt", path, force=True)
+    assert not seen and path.read_bytes() == before
+    enroll(pairs[:1], path, resume=path, force=True)
+    assert corrections_in(path) == {GREEN, None}
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_an_edit_made_during_an_enrolment_is_not_overwritten(tmp_path, pairs, resumes):
+    path = enroll(pairs[2:4], tmp_path / "a.npz").path
+
+    def edit(progress):
+        if (progress.stage, progress.done) == ("learning phrases", 1):
+            with PhraseBook.editing(path) as book:
+                book.rename(GREEN, "Help")
+
+    with pytest.raises(OutputError, match="has changed"):
+        enroll(pairs[2:4], path, resume=path if resumes else None, force=True, on_progress=edit)
+    assert "Help" in PhraseBook(path).phrases

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from vsr_runtime.enrolment.learner import Learner, Tuned
+from vsr_runtime.decoding.verifier import Verifier
+from vsr_runtime.enrolment.learner import Learner
 from vsr_runtime.enrolment.own_phrases import learn_phrases, require_takes
 from vsr_runtime.enrolment.recordings import Clips, Recording, require_enough
+from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt
 from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.enrolment.script import Script, script_of
 from vsr_runtime.enrolment.user_text import commonest, with_ngrams
@@ -23,6 +26,7 @@ from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
 
 _NARROWED = "These are own commands, so the prompt reads nothing else. For free text, enrol with --sentences."
+_NOT_KEPT = "Tuning changes the features, so the new prompt lacks the earlier corrections and other speech."
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class EnrolmentJob:
     not_commands: Path | None = None
     cropped: bool = False
     own_commands: bool | None = None
+    keep_corrections: bool | None = None
 
 
 def enroll(
@@ -43,56 +48,58 @@ def enroll(
     script = script_of(job.clips.labels, grammar, earlier.header.phrases if earlier else (), job.own_commands)
     left_out = [*job.clips.left_out, *script.typos]
     _check_script(script, job, left_out)
+    other_videos = videos_in(job.not_commands) if job.not_commands else []
+    prompt, tunes = _start_of(learner), bool(script.sentences) and learner.obstacle is None
+    replaced = ReplacedPrompt.at(out, earlier)
+    if job.keep_corrections is False:
+        replaced = replace(replaced, prompt=None)
+    replaced.require_no_loss(prompt, tunes, {video.path.name for video in other_videos})
     for problem in left_out:
         on_progress(Progress("cropping", 0, len(job.clips.labels), f"left out {problem}"))
-    usable = job.clips.crop(
-        [*script.sentences, *script.phrases], learner.crop, job.cropped, left_out, on_progress
-    )
-    phrase_labels = set(script.phrases)
+
+    labels, phrase_labels = [*script.sentences, *script.phrases], set(script.phrases)
+    usable = job.clips.crop(labels, learner.crop, job.cropped, left_out, on_progress)
     phrases = [one for one in usable if one.label in phrase_labels]
     require_takes(script.phrases, phrases, left_out)
+    crop_other = partial(extract_lips, spec=learner.crop, options=FrameOptions(cropped=job.cropped))
+    cropped = crop_many(
+        other_videos, lambda one: crop_other(one.path), on_progress, left_out, "cropping other speech"
+    )
+    others = [Recording(*pair) for pair in cropped]
 
-    notes = [_NARROWED] if phrases and grammar is None and job.own_commands is None else []
-    tuned = _tuned(
-        script, [one for one in usable if one not in phrases], phrases, learner, left_out, notes, on_progress
-    )
-    prompt = (
-        tuned.prompt
-        if tuned
-        else _to_add_to(earlier)
-        if earlier
-        else Prompt(PromptHeader(learner.backbone), {})
-    )
-    used, learned = list(tuned.used if tuned else ()), None
+    notes, tuned, learned = list[str](), None, None
+    if script.sentences:
+        try:
+            tuned = learner.tune(
+                [one for one in usable if one.label not in phrase_labels], left_out, on_progress
+            )
+            prompt = tuned.prompt
+            notes += [_NOT_KEPT] if earlier and earlier.learned else []
+        except VsrError as error:
+            if not phrases:
+                raise
+            notes.append(f"Only the phrases were learned. {error}".replace(", so nothing was written", ""))
     if phrases:
-        options, videos = (
-            FrameOptions(cropped=job.cropped),
-            videos_in(job.not_commands) if job.not_commands else [],
-        )
-        others = crop_many(
-            videos,
-            lambda video: extract_lips(video.path, learner.crop, options),
-            on_progress,
-            left_out,
-            "cropping other speech",
-        )
-        learned = learn_phrases(prompt, phrases, [lips for _, lips in others], learner, left_out, on_progress)
-        keeps_grammar = tuned or (
-            earlier and (earlier.header.grammar or (earlier.tensors and not earlier.header.phrases))
-        )
-        prompt, used = learned.book.prompt(learner.rules if keeps_grammar else None), [*used, *learned.used]
-    if tuned and earlier and earlier.takes:
-        notes.append(
-            "Tuning replaced the earlier takes with these clips. Give any corrections and other speech again."
-        )
+        learned = learn_phrases(prompt, phrases, others, learner, left_out, on_progress)
+        book = learned.book
+        if replaced.prompt and replaced.prompt is not earlier and replaced.prompt.network == prompt.network:
+            notes.append(
+                replaced.carry_into(book, Verifier(learner.calibrations), bool(job.keep_corrections))
+            )
+        notes += [f"The book was full, so {len(book.dropped)} older takes made room."] if book.dropped else []
+        reads_more = tuned is not None or (earlier is not None and _reads_sentences(earlier))
+        notes += [_NARROWED] if not reads_more and grammar is None and job.own_commands is None else []
+        prompt = book.prompt(learner.rules if reads_more else None, dictation=reads_more and grammar is None)
     if learner.habits and not tuned:
         prompt = with_ngrams(prompt, commonest(learner.habits))
-    prompt.save(out, force)
+    prompt.save(out, force, replaced.digest)
 
     # The scores are the sentences', where there are any.
     enrolment = prompt.header.enrolment if tuned else None
     scores = enrolment or learned
     assert scores is not None
+    sentences = list(tuned.used if tuned else ())
+    used = [*sentences, *(learned.used if learned else ())]
     said = {word for one in used for word in one.label.words}
     return EnrolmentReport(
         path=out,
@@ -108,15 +115,12 @@ def enroll(
         phrases=prompt.header.phrases,
         check=learned.check if learned else None,
         unheard=tuple(word for word in grammar.words if word not in said)
-        if grammar and script.sentences and not earlier
+        if grammar and tuned and not earlier
         else (),
         left_out=tuple(left_out),
         habits=len(prompt.header.habits or ()),
         model_labelled=sum(one.label.model_labelled for one in used),
-        notes=(
-            *notes,
-            *filter(None, (one.label.ambiguity for one in used if one.label not in phrase_labels)),
-        ),
+        notes=(*notes, *filter(None, (one.label.ambiguity for one in sentences))),
     )
 
 
@@ -126,8 +130,8 @@ def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]
     if not script.phrases:
         if job.not_commands is not None:
             raise EnrolmentError(
-                "--not-commands teaches a user's own phrases what to reject, and these clips "
-                "have none. Drop it."
+                "--not-commands teaches a user's own phrases what to reject, and these clips have none. "
+                "Drop it."
             )
         require_enough(len(script.sentences), left_out)
         if job.learner.obstacle is not None:
@@ -142,27 +146,17 @@ def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]
             )
 
 
-def _tuned(
-    script: Script,
-    sentences: Sequence[Recording],
-    phrases: Sequence[Recording],
-    learner: Learner,
-    left_out: list[LeftOut],
-    notes: list[str],
-    on_progress: OnProgress,
-) -> Tuned | None:
-    if not script.sentences:
-        return None
-    try:
-        return learner.tune(sentences, left_out, on_progress)
-    except VsrError as error:
-        if not phrases:
-            raise
-        notes.append(f"Only the phrases were learned. {error}".replace(", so nothing was written", ""))
-        return None
-
-
-def _to_add_to(earlier: Prompt) -> Prompt:
+def _start_of(learner: Learner) -> Prompt:
+    """What phrases are added to, unless sentences tune new tensors. Version 1's are learned anew."""
+    if (earlier := learner.earlier) is None:
+        return Prompt(PromptHeader(learner.backbone), {})
     if earlier.takes is not None:
         return earlier
     return Prompt(replace(earlier.header, phrases=(), templates=None), earlier.tensors)
+
+
+def _reads_sentences(prompt: Prompt) -> bool:
+    header = prompt.header
+    return bool(
+        header.grammar or header.dictation or ((header.tensors or header.habits) and not header.phrases)
+    )

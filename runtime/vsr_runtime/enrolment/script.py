@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vsr_runtime.limits import MIN_TAKES
+from vsr_runtime.phrases.book_check import ENOUGH_TAKES
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.normalisation import phrase_key
@@ -26,11 +27,12 @@ def script_of(
     earlier_phrases: Sequence[str] = (),
     own_commands: bool | None = None,
 ) -> Script:
-    """A prompt cannot read both free text and phrases, so without a grammar the clips go one way together."""
+    """Phrases are the texts outside the grammar or, where there is none, those that are repeated."""
     known, script = set(map(phrase_key, earlier_phrases)), Script([], [], [])
-    if own_commands is None and grammar is None:
-        own_commands = mostly_repeats([one for one in labels if phrase_key(one.text) not in known]) or None
     counts = Counter(label.words for label in labels)
+    if own_commands is None and grammar is None:
+        least = 2 if mostly_repeats(labels) else ENOUGH_TAKES  # free talk says some things twice
+        known |= {phrase_key(label.text) for label in labels if counts[label.words] >= least}
     for label in labels:
         if own_commands or phrase_key(label.text) in known:
             script.phrases.append(label)

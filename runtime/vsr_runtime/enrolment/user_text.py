@@ -9,7 +9,8 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from vsr_runtime.errors import EngineError, LabelError
+from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt
+from vsr_runtime.errors import EngineError, LabelError, OutputError
 from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.formats.manifest import SUBWORDS_FILE, find_engine, read_engine_file, read_manifest
 from vsr_runtime.formats.prompt_file import USUAL_BYTES, Prompt, PromptHeader
@@ -102,10 +103,13 @@ def add_text(
     """
     check_file_target(Path(out), force)
     earlier = open_prompt(prompt)
+    replaced = ReplacedPrompt.at(Path(out), earlier)
+    if replaced.prompt and replaced.digest != (earlier and earlier.digest):
+        raise OutputError(f"{out}: its corrections and other speech would be lost. Add to it with --resume.")
     folder = find_engine(engine or built_in_for(earlier))
     manifest = read_manifest(folder)
     start = earlier or Prompt(PromptHeader(manifest.backbone), {})
     start.graph_inputs(manifest.backbone, manifest.slots)  # raises unless the engine can use it
     fuller = with_ngrams(start, commonest(Counter(start.header.habits) + ngrams_for(folder, Path(text))))
-    fuller.save(Path(out), force)
+    fuller.save(Path(out), force, replaced.digest)
     return len(fuller.header.habits or ())

@@ -13,7 +13,9 @@ def as_json(result: Transcript | Update, **more: Any) -> str:
 
 def note_on(update: Update) -> str:
     """For an update without a text."""
-    return why_empty(update) if update.final else update.message or "the mouth is visible"
+    if not update.final:
+        return update.message or "the mouth is visible"
+    return f"not sure. Was it {update.suggestion!r}?" if update.suggestion else why_empty(update)
 
 
 def notes_on(result: Transcript) -> Iterator[str]:

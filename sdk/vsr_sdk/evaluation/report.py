@@ -96,7 +96,7 @@ class EvaluationReport:
                 "span": clip.span,
                 "label": clip.text,
                 **{name: reader.results[index].text for name, reader in self.readers.items()},
-                "suggestion": getattr(self._tested.results[index], "suggestion", None),
+                "suggestion": self._tested.results[index].suggestion,
             }
             for index, clip in enumerate(self.clips)
         ]
@@ -141,9 +141,7 @@ class EvaluationReport:
 def outcome_of(label: str, result: Transcript) -> Outcome:
     if result.text:
         return "right" if phrase_key(result.text) == phrase_key(label) else "wrong"
-    return (
-        "offered" if phrase_key(getattr(result, "suggestion", None) or "") == phrase_key(label) else "missed"
-    )
+    return "offered" if phrase_key(result.suggestion or "") == phrase_key(label) else "missed"
 
 
 def command_scores(readings: Iterable[tuple[str, Transcript]]) -> tuple[CommandScore, ...]:

@@ -68,7 +68,12 @@ class OwnCommands:
         if (prompt := open_prompt(source)) is None:
             return None
         keys = frozenset(() if options.get("free") else map(phrase_key, prompt.recorded.values()))
-        more = prompt.header.grammar or options.get("grammar") or options.get("phrases")
+        more = (
+            prompt.header.grammar
+            or prompt.header.dictation
+            or options.get("grammar")
+            or options.get("phrases")
+        )
         return cls(keys, bool(keys) and not more)
 
     def includes(self, clip: LabelledClip) -> bool:

@@ -45,6 +45,11 @@ _MAX_WORDS_SHOWN = 50
 @click.option("--out", type=options.PATH, default="prompt.npz", help="The prompt file to write.")
 @options.seed
 @options.force
+@click.option(
+    "--keep-corrections/--drop-corrections",
+    default=None,
+    help="Of the prompt that --force replaces. By default they are kept where that is safe, or it stops.",
+)
 def enroll(video: Path | None, out: Path, **settings: Any) -> None:
     """Learn one person from a minute or two of labelled clips. Their own phrases need no PyTorch."""
     if video is None:
