@@ -23,6 +23,7 @@ from vsr_runtime.errors import VsrError
 from vsr_runtime.limits import FPS
 from vsr_runtime.text.labels import LabelledClip, read_labels
 from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.vision.frames import FrameOptions
 from vsr_runtime.vision.lip_clip import LipClip
 from vsr_train.data.word_times import add_word_times
 
@@ -50,6 +51,7 @@ _REST_FRAMES = 8
 # People say a command more clearly than a word in mid-sentence, and a drawing shows less than a face.
 _EMPHASIS = 1.8
 _BANDS = 4
+_EVERY_FRAME = FrameOptions(mesh_every=1)  # an interpolated contour follows the head, and not the lips
 _UPPER_INNER, _LOWER_INNER = list(range(21, 30)), list(range(39, 30, -1))
 
 
@@ -68,10 +70,10 @@ def measure(clip: LipClip) -> Iterator[MouthShape]:
         yield MouthShape(drawn, opening * np.clip((grey / np.median(crop) - 0.45) / 0.65, 0, 1))
 
 
-def write_clip(path: Path, shapes: Iterable[MouthShape], rng: np.random.Generator) -> None:
+def write_clip(path: Path, shapes: Iterable[MouthShape], rng: np.random.Generator, preset: str) -> None:
     phase, blink_at = rng.uniform(0, 6), int(rng.integers(5, 70))
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": "veryslow"})
+        stream = container.add_stream("libx264", FPS, {"crf": "21", "preset": preset})
         stream.codec_context.width = stream.codec_context.height = SIZE
         for index, shape in enumerate(shapes):
             sway = (2 * np.sin(index / 17 + phase), np.sin(index / 11 + 2 * phase))
@@ -91,7 +93,9 @@ def stretches(text: str, clips: Iterable[LabelledClip]) -> Iterator[list[MouthSh
                 round(FPS * clip.word_times[at + len(words) - 1][1]),
             )
             with suppress(VsrError):
-                yield list(measure(extract_lips(clip.path)))[max(first - 1, 0) : end + 1]
+                yield list(measure(extract_lips(clip.path, options=_EVERY_FRAME)))[
+                    max(first - 1, 0) : end + 1
+                ]
 
 
 def sayings(text: str, clips: list[LabelledClip]) -> Iterator[list[MouthShape]]:
@@ -104,14 +108,17 @@ def sayings(text: str, clips: list[LabelledClip]) -> Iterator[list[MouthShape]]:
 
 
 def write_folder(
-    folder: Path, takes: Iterable[tuple[str, Iterable[MouthShape]]], rng: np.random.Generator
+    folder: Path,
+    takes: Iterable[tuple[str, Iterable[MouthShape]]],
+    rng: np.random.Generator,
+    preset: str = "veryslow",
 ) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     rows = [("file_name", "text")]
     for number, (text, shapes) in enumerate(takes, start=1):
         rows.append((f"{number:02}.mp4", text))
-        write_clip(folder / rows[-1][0], shapes, rng)
+        write_clip(folder / rows[-1][0], shapes, rng, preset)
     with (folder / "metadata.csv").open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
 
@@ -119,7 +126,7 @@ def write_folder(
 def sentences(clips: Iterable[LabelledClip]) -> Iterator[tuple[str, Iterable[MouthShape]]]:
     for clip in clips:
         with suppress(VsrError):
-            yield clip.text, measure(extract_lips(clip.path))
+            yield clip.text, measure(extract_lips(clip.path, options=_EVERY_FRAME))
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ _MOUTH = np.array([129.3, 157.8])
 _SKIN, _SHADE, _LIP = (214, 165, 132), (178, 126, 98), (176, 96, 92)
 _HAIR, _SHIRT, _WALL = (66, 44, 34), (52, 84, 120), (196, 210, 200)
 _THROAT, _TEETH = np.array([58, 22, 26]), np.array([236, 230, 218])
+_BACKGROUND = np.full((SIZE * _FINE, SIZE * _FINE, 3), _WALL, np.uint8)
 _Colour = tuple[int, int, int]
 
 
@@ -27,7 +28,7 @@ class MouthShape:
 def draw_face(mouth: MouthShape, sway: tuple[float, float], blink: bool) -> Pixels:
     lips = mouth.lips + _MOUTH
     jaw = float(lips[15, 1]) - 167
-    picture = np.full((SIZE * _FINE, SIZE * _FINE, 3), _WALL, np.uint8)
+    picture = _BACKGROUND.copy()
     _oval(picture, (129, 275), (105, 55), _SHIRT)
     _oval(picture, (129, 200), (34, 38), _SHADE)
     _oval(picture, (129, 84), (67, 66), _HAIR)
@@ -76,7 +77,7 @@ def _mouth(picture: Pixels, lips: Floats, brightness: Floats) -> None:
     gap = np.zeros(picture.shape[:2], np.uint8)
     cv2.fillPoly(gap, [inner], (1,))
     cv2.polylines(gap, [inner], True, (1,), _FINE)
-    rows, columns = np.nonzero(gap)
+    rows, columns = np.nonzero(gap.view(bool))
     down = np.interp(
         rows, np.linspace(inner[5, 1], max(inner[15, 1], inner[5, 1] + 1), len(brightness)), brightness
     )

@@ -28,7 +28,7 @@ from vsr_runtime.text.tokenizer import Tokenizer
 from vsr_train.enrolment import learner
 from vsr_train.enrolment.tuning import TuningSettings
 
-MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events"]
+MORE_KEYS = ["calibrated", "reason", "alternatives", "utterances", "events", "suggestion", "diagnostics"]
 
 
 @pytest.fixture
@@ -156,25 +156,17 @@ def test_enroll_reports_counts_and_writes_the_prompt(tmp_path, enrol_for):
     assert "method: add+pad+cat" in cli("inspect", tmp_path / "alice.npz").stdout
 
 
-def demo_scores(output):
-    base, personalised = (float(rate) for rate in re.findall(r"WER ([\d.]+)%", output)[-2:])
+def test_the_demo_leads_with_commands_fits_a_screen_and_never_asks_for_pytorch(monkeypatch):
+    monkeypatch.delattr(extras, "has")
+    output = cli("demo").output
+    lines = output.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80 and "demo_clips" not in output
+    assert "drawn face" in lines[0] and output.index("Own commands") < output.index("Sentences")
     right, rejected = (
         int(re.search(rf"(\d) of 8 {what}", output)[1]) for what in ("new takes", "are rejected")
     )
-    return base, personalised, right, rejected
-
-
-def test_the_demo_shows_a_tuned_prompt_helping_commands_learned_and_other_speech_rejected(enrol_for):
-    enrol_for(steps=80)
-    output = cli("demo").stdout
-    base, personalised, right, rejected = demo_scores(output)
-    assert "drawn face" in output and personalised < 0.75 * base and right >= 6 and rejected == 8
-
-
-def test_a_plain_install_gets_the_same_demo_with_a_ready_made_prompt(monkeypatch):
-    monkeypatch.setattr(extras, "has", lambda *_: False)
-    base, personalised, right, rejected = demo_scores(cli("demo").stdout)
-    assert personalised < 0.75 * base and right >= 6 and rejected == 8
+    base, personalised = map(int, re.search(r"(\d+)% without the prompt, and (\d+)%", output).groups())
+    assert right >= 6 and rejected == 8 and personalised < 0.75 * base and "paired test: helped" in output
 
 
 def test_the_examples_run(tmp_path):

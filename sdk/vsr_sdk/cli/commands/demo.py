@@ -1,27 +1,25 @@
 import tempfile
-import time
-from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import click
 
-from vsr_runtime import extras
-from vsr_runtime.enrolment.script import script_of
-from vsr_runtime.errors import LabelError
-from vsr_runtime.evaluation.folder import Evaluation, count_false_commands, evaluate
-from vsr_runtime.formats.manifest import find_engine, read_manifest
-from vsr_runtime.phrase_book import PhraseBook
-from vsr_runtime.recognizer import Recognizer
-from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.labels import read_labels
-from vsr_runtime.vision.extract import extract_lips
+from vsr_runtime.decoding.transcript import Transcript
+from vsr_runtime.errors import LabelError, MissingExtraError
+from vsr_runtime.progress import OnProgress
 from vsr_sdk.cli.commands import options
-from vsr_sdk.cli.terminal import one_line, progress_bars, show, show_scores
+from vsr_sdk.cli.terminal import progress_bars, show_lines
+from vsr_sdk.cli.workers import forked_workers
 from vsr_sdk.enrolment import enroll
+from vsr_sdk.evaluation.report import EvaluationReport, total_of
+from vsr_sdk.evaluation.run import evaluate
 
 DEMO_CLIPS = Path(__file__).parents[2] / "demo_clips"
 DEMO_PROMPT = DEMO_CLIPS / "prompt.npz"
 _EXAMPLES = 4
+_COLUMN = 36
+_evaluate = partial(evaluate, backend="cpu")  # starting a GPU would take longer than the demo
 
 
 @click.command()
@@ -32,77 +30,72 @@ _EXAMPLES = 4
     help="One person's sentences or phrases: a folder with enroll/, test/ and perhaps other/.",
 )
 def demo(data: Path | None) -> None:
-    """Enrol a speaker, teach them commands, and see other speech rejected.
+    """Teach commands, see other speech rejected, and read sentences with a personal prompt.
 
     Runs offline, with default settings.
     """
-    if data is None:
-        show("The speaker is a drawn face, moved by lip shapes measured from real speech (the GRID corpus).")
-        show("The tracker and the engine are real, but these scores say nothing about accuracy on people.")
-        show(f"The clips are in {DEMO_CLIPS}")
-        _sentences(DEMO_CLIPS, DEMO_PROMPT)
-        _commands(DEMO_CLIPS / "commands")
-    elif not ((data / "enroll").is_dir() and (data / "test").is_dir()):
-        raise LabelError(f"{data}: the demo needs two folders of labelled clips here, enroll/ and test/.")
-    elif not script_of(
-        read_labels(data / "enroll")[0], Grammar(read_manifest(find_engine(None)).grammar)
-    ).sentences:
-        _commands(data)
-    else:
-        _sentences(data, None)
-
-
-def _sentences(data: Path, ready_made: Path | None) -> None:
-    reader = Recognizer()
-    show("\nRead sentences with the base model")
-    before = _read(reader, "base", data / "test")
-    show_scores(before.scores)
-    if extras.has("train"):
-        show("\nTune a prompt, on other sentences")
-        with tempfile.TemporaryDirectory() as scratch:
-            with progress_bars() as on_progress:
-                report = enroll(data / "enroll", Path(scratch, "prompt.npz"), on_progress=on_progress)
-            reader = reader.with_prompt(report.path)
-        show(f"   Learned a prompt of {report.size / 1000:.0f} KB from {report.seconds:.0f} s of video.")
-    elif ready_made is not None:
-        show(f"\nTuning needs PyTorch, so here is a prompt that was tuned on {data / 'enroll'}.")
-        reader = reader.with_prompt(ready_made)
-    else:
-        show(f"\nTuning a prompt needs PyTorch. {extras.how_to_add('train')} Then run the demo again.")
+    if data is not None:
+        if not ((data / "enroll").is_dir() and (data / "test").is_dir()):
+            raise LabelError(f"{data}: the demo needs two folders of labelled clips here, enroll/ and test/.")
+        with progress_bars() as on_progress, forked_workers():
+            show_lines(_enrolled_and_read(data, on_progress))
         return
-    show("\nRead them again, with the prompt")
-    show_scores(before.scores | _read(reader, "personalised", data / "test").scores)
-
-
-def _commands(data: Path) -> None:
-    show("\nTeach the speaker's own commands, with no training")
-    takes, book = defaultdict(list), PhraseBook()
-    for clip in read_labels(data / "enroll")[0]:
-        takes[clip.text].append(extract_lips(clip.path))
-    start = time.perf_counter()
-    for text, own in takes.items():
-        book.add(text, own)
-    prompt = book.to_bytes()
-    show(
-        f"   Learned {len(book.phrases)} commands in {time.perf_counter() - start:.1f} s, as "
-        f"{len(prompt) / 1000:.0f} KB."
+    show_lines(
+        [
+            "The speaker is a drawn face, moved by lip shapes measured from the GRID corpus.",
+            "The reading is real, but a drawing's scores say nothing of accuracy on people.",
+            "",
+        ]
     )
-    reader = Recognizer(prompt=prompt)
-    result = _read(reader, "commands", data / "test")
-    right = sum(
-        one.text == clip.text for one, clip in zip(result.transcripts["commands"], result.clips, strict=True)
-    )
-    show(f"   {right} of {len(result.clips)} new takes are read right.")
-    if (data / "other").is_dir():
-        show("\nSay other things")
-        false = count_false_commands({"commands": reader}, data / "other")["commands"]
-        show(f"   {false.clips - len(false.commands)} of {false.clips} are rejected.")
+    with progress_bars(in_logs=False) as on_progress, forked_workers():
+        show_lines(_enrolled_and_read(DEMO_CLIPS / "commands", on_progress))
+        show_lines(["", "Sentences, with a stored prompt that was tuned on other clips of this face"])
+        show_lines(_readings(_evaluate(DEMO_CLIPS / "test", prompt=DEMO_PROMPT, on_progress=on_progress)))
+    show_lines(["", "Next, teach it your own commands with a camera: vsr-sdk record --out me/"])
 
 
-def _read(reader: Recognizer, name: str, folder: Path) -> Evaluation:
-    with progress_bars() as on_progress:
-        result = evaluate({name: reader}, folder, on_progress=on_progress)
-    for index in range(0, len(result.clips), max(len(result.clips) // _EXAMPLES, 1))[:_EXAMPLES]:
-        said, read = result.clips[index].text, result.transcripts[name][index].text
-        show(one_line(f"   said: {said:<34} read: {read or '(rejected)'}"))
-    return result
+def _enrolled_and_read(data: Path, on_progress: OnProgress) -> Iterator[str]:
+    other = data / "other" if (data / "other").is_dir() else None
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            learned = enroll(data / "enroll", Path(scratch, "prompt.npz"), on_progress=on_progress)
+        except MissingExtraError as obstacle:
+            yield "Sentences, with the base model"
+            yield from _readings(_evaluate(data / "test", not_commands=other, on_progress=on_progress))
+            yield f"{obstacle} Then run the demo again."
+            return
+        size = f"{learned.size / 1000:.0f} KB"
+        if learned.method == "none":
+            count = len(learned.phrases)
+            yield f"Own commands: {count} learned from {learned.clips} takes, with no training ({size})"
+        else:
+            yield f"Sentences, with a prompt tuned on {learned.seconds:.0f} s of other clips ({size})"
+        yield from learned.notes
+        yield from _readings(
+            _evaluate(data / "test", prompt=learned.path, not_commands=other, on_progress=on_progress)
+        )
+
+
+def _readings(report: EvaluationReport) -> Iterator[str]:
+    """Evenly spaced examples, whatever was made of them, and then the counts."""
+    *others, tested = report.readers.values()
+    readings = list(zip(report.clips, tested.results, strict=True))
+    yield f"  {'said':<{_COLUMN}} read"
+    for clip, result in readings[:: max(len(readings) // _EXAMPLES, 1)][:_EXAMPLES]:
+        yield f"  {clip.text:<{_COLUMN}} {_shown(result)}"
+    total = total_of(report.commands)
+    if total.clips:
+        offered = f", {total.offered} offered to confirm" if total.offered else ""
+        yield f"  {total.right} of {total.clips} new takes are read right{offered}, and {total.wrong} wrong."
+    if total.clips < len(readings):
+        rates = f"{report.wer.rate:.0%}"
+        rates = f"{others[0].score.wer.rate:.0%} without the prompt, and {rates} with it" if others else rates
+        yield f"  WER on {len(readings) - total.clips} new clips: {rates}."
+    if report.comparison:
+        yield f"  Verdict of a paired test: {report.comparison.verdict}."
+    if false := report.false_commands:
+        yield f"  Other speech: {false.clips - len(false.commands)} of {false.clips} are rejected."
+
+
+def _shown(result: Transcript) -> str:
+    return result.text or (f"(asks: {result.suggestion}?)" if result.suggestion else "(nothing)")
