@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vsr_runtime.limits import MIN_TAKES
-from vsr_runtime.phrases.book_check import ENOUGH_TAKES
+from vsr_runtime.phrases.pruning import ENOUGH_TAKES
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.normalisation import phrase_key

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 import cv2
@@ -53,7 +52,7 @@ def forked_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Generat
     others, context = set(multiprocessing.active_children()), multiprocessing.get_context("fork")
     with ProcessPoolExecutor(worker_count(), context, _start_worker, (work, items)) as pool:
         try:
-            yield from in_order(partial(pool.submit, _work_on), range(len(items)))
+            yield from in_order(lambda index: pool.submit(_work_on, index), range(len(items)))
         except BrokenProcessPool as error:
             raise VideoError(
                 "a process that read the clips was ended, perhaps for lack of memory. "

@@ -1,4 +1,6 @@
 import json
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +16,18 @@ from vsr_sdk.evaluation.run import EvaluationJob, OwnCommands
 _SENSITIVITIES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 
 
-class _Rate(click.ParamType):
+def _rate(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     """A bare 15 is refused: taken as a share, it would pass every run."""
+    if text is None:
+        return None
+    with suppress(ValueError):
+        rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= rate <= 1:
+            return round(rate, 12)
+    raise click.BadParameter("give a share from 0 to 1, such as 0.15, or a percentage, such as 15%.")
 
-    name = "rate"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip()
-        try:
-            rate = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        except ValueError:
-            rate = -1
-        if not 0 <= rate <= 1:
-            self.fail("give a share from 0 to 1, such as 0.15, or a percentage, such as 15%.", param, ctx)
-        return round(rate, 12)
+_limit = partial(click.option, callback=_rate, metavar="RATE")
 
 
 @click.command("eval")
@@ -37,9 +37,9 @@ class _Rate(click.ParamType):
 @options.cropped
 @options.reader
 @options.output_format
-@click.option("--max-wer", type=_Rate(), help="Exit with status 1 above this WER, such as 0.15 or 15%.")
-@click.option("--max-miss", type=_Rate(), help="The same for the share of clips missed.")
-@click.option("--max-false", type=_Rate(), help="The same for the share of --not-commands that give a text.")
+@_limit("--max-wer", help="Exit with status 1 above this WER, such as 0.15 or 15%.")
+@_limit("--max-miss", help="The same for the share of clips missed.")
+@_limit("--max-false", help="The same for the share of --not-commands that give a text.")
 @click.option(
     "--plot",
     type=options.PATH,
