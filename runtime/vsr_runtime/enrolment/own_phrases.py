@@ -17,7 +17,6 @@ from vsr_runtime.progress import OnProgress, Progress
 from vsr_runtime.streaming.takes import sample_of_take, samples_of_others
 from vsr_runtime.text.labels import LabelledClip, LeftOut
 from vsr_runtime.text.normalisation import phrase_key, spoken_words
-from vsr_runtime.vision.lip_clip import LipClip
 
 
 @dataclass(frozen=True)
@@ -49,20 +48,18 @@ def require_takes(
 def learn_phrases(
     start: Prompt,
     takes: Sequence[Recording],
-    others: Sequence[LipClip],
+    others: Sequence[Recording],
     learner: Learner,
     left_out: list[LeftOut],
     on_progress: OnProgress,
-    earlier: Prompt | None = None,
 ) -> LearnedPhrases:
-    """The book keeps what `earlier`, a prompt of the same network, learned in use."""
     encode, network, verifier = learner.encoder(start), start.network, Verifier(learner.calibrations)
     samples, no_commands, total = {}, [], len(takes) + len(others)
     for take in takes:
         samples[take] = sample_of_take(take.lips, encode, network)
         on_progress(Progress("learning phrases", len(samples), total))
     for done, clip in enumerate(others, start=len(takes) + 1):
-        no_commands += [("", sample) for sample in samples_of_others(clip, encode, network)]
+        no_commands += [(clip.label.path.name, one) for one in samples_of_others(clip.lips, encode, network)]
         on_progress(Progress("learning phrases", done, total))
 
     def book_of(chosen: Sequence[Recording]) -> tuple[Book, list[HeldOutTake]]:
@@ -96,10 +93,7 @@ def learn_phrases(
     if len(used) < len(takes):
         require_takes([take.label for take in takes], used, left_out)
         book, tried = book_of(used)
-    learned = LearnedPhrases(book, used, check_book(book, tried), *_scores(book, tried))
-    if earlier is not None:
-        book.carry_over(earlier)
-    return learned
+    return LearnedPhrases(book, used, check_book(book, tried), *_scores(book, tried))
 
 
 def _scores(book: Book, tried: Sequence[HeldOutTake]) -> tuple[Score, Score]:
