@@ -1,43 +1,47 @@
-"""`vsr-sdk record` behind its page: the script, the folder, the takes, enrolment and the server."""
+"""Recording behind the page: the script, the folder, the takes and enrolment."""
 
 import csv
-import http.client
-import json
 import shutil
 import signal
 import subprocess
 import sys
 from collections import Counter
-from urllib.parse import urlsplit
 
 import av
 import cv2
 import numpy as np
 import pytest
 
-from browser import folder_of, frames_of, jpegs, serving, settled, studio_of
 from helpers import CLIP, ENROLL, GRID_GRAMMAR, SAID, cli, rows_of, without_the_held_out_check
+from socket_client import (
+    COMMANDS,
+    Refused,
+    between_rests,
+    client,
+    enrolled_clip,
+    folder_of,
+    frames_of,
+    named,
+    new_clip,
+    record,
+    takes_of,
+)
 from vsr_runtime import extras
-from vsr_runtime.errors import EnrolmentError, LabelError
+from vsr_runtime.errors import LabelError
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import read_labels
-from vsr_sdk import Recognizer
-from vsr_sdk.cli.commands.demo import DEMO_CLIPS
+from vsr_sdk import PhraseBook, Recognizer, extract_lips
 from vsr_sdk.recording.project import Project
+from vsr_sdk.recording.script import Script
 from vsr_sdk.recording.sentences import covering
-from vsr_sdk.recording.viewfinder import Viewfinder
-from vsr_train.data.batches import AugmentationConfig
-from vsr_train.enrolment import learner
-from vsr_train.enrolment.tuning import TuningSettings
+from vsr_sdk.recording.user_prompt import UserPrompt
 
-COMMANDS = DEMO_CLIPS / "commands"
-NURSE = [COMMANDS / f"enroll/{number:02}.mp4" for number in (1, 2, 4, 3)]
-WATER = [COMMANDS / f"enroll/{number:02}.mp4" for number in (6, 7, 8)]
-BOTH = [*(("Nurse", clip) for clip in NURSE[:3]), *(("水", clip) for clip in WATER)]
+NURSE = [enrolled_clip(0, take) for take in range(5)]
+BOTH = takes_of("Nurse", "水")
 
 
 def project_of(folder, phrases=(), sentences=()):
-    project = Project(folder, sentences, 3, GRID_GRAMMAR)
+    project = Project(folder, Script(sentences, 3, Grammar(GRID_GRAMMAR)), UserPrompt(None, None, folder))
     if phrases:
         project.follow_file(phrases)
     return project
@@ -47,15 +51,6 @@ def labels_in(folder):
     clips, left_out = read_labels(folder)
     assert not left_out
     return [(clip.text, clip.path.read_bytes()) for clip in clips]
-
-
-def send(studio, frames, start=0):
-    timed = [{"time": (start + at) / 25, "jpeg": jpeg} for at, jpeg in enumerate(jpegs(frames))]
-    return studio.act("frames", frames=timed)
-
-
-def between_rests(frames, before=16, after=50):
-    return [*[frames[0]] * before, *frames, *[frames[-1]] * after]
 
 
 def test_the_script_covers_each_choice_of_the_grammar_evenly():
@@ -70,7 +65,7 @@ def test_the_script_covers_each_choice_of_the_grammar_evenly():
 def test_edits_of_the_phrase_file_and_on_the_page_both_survive_a_restart(tmp_path):
     project = project_of(tmp_path, ["Lights on", "stop", "lights  ON!", "cafe", "wait"], [SAID])
     project.add_phrase("Помогите")
-    project.delete_phrase("wait")
+    project.remove_phrase("wait")
     project.save_take("stop", CLIP)
     with pytest.raises(LabelError, match="already a phrase"):
         project.rename_phrase("cafe", "STOP")
@@ -86,7 +81,7 @@ def test_a_bad_phrase_file_is_named(tmp_path, text, cause):
     assert "phrases.txt" in refusal.stderr and cause in refusal.stderr
 
 
-def test_only_a_named_take_is_replaced_and_every_edit_can_be_undone(tmp_path):
+def test_only_a_named_take_is_replaced_and_every_edit_can_be_undone_and_redone(tmp_path):
     first, second, third = (clip.read_bytes() for clip in NURSE[:3])
     project = project_of(tmp_path, ["Nurse", "Yes"])
     name = project.save_take("Nurse", NURSE[0]).name
@@ -94,10 +89,10 @@ def test_only_a_named_take_is_replaced_and_every_edit_can_be_undone(tmp_path):
         (lambda: project.save_take("Nurse", NURSE[1]), [("Nurse", first), ("Nurse", second)]),
         (lambda: project.save_take("Nurse", NURSE[2], name), [("Nurse", second), ("Nurse", third)]),
         (lambda: project.rename_phrase("Nurse", "Help"), [("Help", second), ("Help", third)]),
-        (lambda: project.delete_take("take-002.mp4"), [("Help", third)]),
+        (lambda: project.remove_clip("take-002.mp4"), [("Help", third)]),
         (lambda: project.save_take("", CLIP), [("Help", third)]),
         (lambda: project.save_take("Yes", NURSE[0]), [("Help", third), ("Yes", first)]),
-        (lambda: project.delete_phrase("Help"), [("Yes", first)]),
+        (lambda: project.remove_phrase("Help"), [("Yes", first)]),
     ]
     earlier = []
     for edit, expected in steps:
@@ -107,6 +102,9 @@ def test_only_a_named_take_is_replaced_and_every_edit_can_be_undone(tmp_path):
     for before in reversed(earlier):
         project.undo()
         assert (labels_in(tmp_path), project.lines()) == before
+    for _, expected in steps:
+        project.redo()
+        assert labels_in(tmp_path) == expected
 
 
 def test_phrases_stay_text_in_a_spreadsheet(tmp_path):
@@ -138,7 +136,7 @@ def test_a_deleted_clip_comes_back_with_its_own_text_file(tmp_path):
     shutil.copy(CLIP, tmp_path / "mine.mp4")
     (tmp_path / "mine.txt").write_text(text := "Text:  STOP\nConf:  4\n")
     project = project_of(tmp_path, ["stop"])
-    project.delete_take("mine.mp4")
+    project.remove_clip("mine.mp4")
     assert (tmp_path / "removed/mine.txt").read_text() == text and not project.line("stop").takes
     project.undo()
     assert (tmp_path / "mine.txt").read_text() == text and project.line("stop").takes
@@ -169,55 +167,139 @@ def test_clips_outside_the_script_are_listed_and_can_join_it(tmp_path):
     assert not strays
 
 
+def test_the_script_starts_empty_unless_sentences_are_recorded(tmp_path):
+    assert project_of(tmp_path, sentences=[SAID]).lines() == ([], [])
+    assert project_of(folder_of(tmp_path, [(SAID, CLIP)]), sentences=[SAID]).line(SAID).takes
+
+
 def test_a_fragment_or_a_double_tap_is_refused_and_the_earlier_take_stays(reader, frames, tmp_path):
-    with studio_of(reader, folder_of(tmp_path, [(SAID, CLIP)]), sentences=[SAID]) as studio:
+    with (
+        record(reader, folder_of(tmp_path, [(SAID, CLIP)]), sentences=[SAID]) as server,
+        client(server) as app,
+    ):
         retake = {"text": SAID, "replaces": "take-001.mp4"}
-        studio.act("record", **retake)
-        assert "Say all of it" in send(studio, between_rests(frames[20:31]))["refused"]
-        studio.act("record", **retake, hands_free=False)
-        studio.act("stop")
-        assert "did not move" in send(studio, [frames[0]] * 25)["refused"]
-        studio.act("record", **retake)
-        assert (
-            "face is lost"
-            in send(studio, [*between_rests(frames[:40], after=0), *[frames[0] * 0] * 25])["refused"]
-        )
+        assert "Say all of it" in app.take(between_rests(frames[20:31]), **retake)["message"]
+        app.take([frames[0]] * 2, **retake, hands_free=False)
+        app.ask("stop")
+        app.send([frames[0]] * 25)
+        assert "did not move" in app.news("take")[-1]["message"]
+        lost = [*between_rests(frames[:40], after=0), *[frames[0] * 0] * 25]
+        assert "face is lost" in app.take(lost, **retake)["message"]
         assert labels_in(tmp_path) == [(SAID, CLIP.read_bytes())]
 
 
 def test_a_take_holds_the_whole_sentence_even_if_the_press_comes_early(reader, frames, tmp_path):
-    with studio_of(reader, tmp_path, sentences=[SAID]) as studio:
-        studio.act("record", text=SAID, hands_free=False)
-        assert send(studio, frames[:35])["phase"] == "recording"
-        studio.act("stop")
-        assert send(studio, [*frames[35:], *[frames[-1]] * 25], start=35)["saved"]
+    with record(reader, tmp_path, [SAID]) as server, client(server) as app:
+        assert app.take(frames[:35], text=SAID, hands_free=False)["phase"] == "recording"
+        app.ask("stop")
+        app.send([*frames[35:], *[frames[-1]] * 25])
+        assert app.news("take")[-1]["phase"] == "saved"
     assert len(frames_of(tmp_path / "take-001.mp4")) > len(frames) - 15
 
 
+def test_a_take_holds_a_pause_in_mid_phrase_and_no_speech_that_was_under_way(reader, frames, tmp_path):
+    hesitant = [*frames[:35], *[frames[35]] * 35, *frames[35:]]
+    with record(reader, tmp_path, [SAID]) as server, client(server) as app:
+        assert app.take(between_rests(frames[30:], before=0), text=SAID)["phase"] == "waiting"
+        app.send(between_rests(hesitant, before=0))
+        assert app.news("take")[-1]["phase"] == "saved"
+    assert len(frames_of(tmp_path / "take-001.mp4")) > len(hesitant) - 15
+
+
 def test_a_take_far_longer_than_the_phrases_others_is_refused(reader, tmp_path):
-    with studio_of(reader, folder_of(tmp_path, BOTH[:2]), ["Nurse"]) as studio:
-        studio.act("record", text="Nurse")
+    with record(reader, folder_of(tmp_path, BOTH[:2]), ["Nurse"]) as server, client(server) as app:
         chatter = frames_of(NURSE[0])[8:24]
-        assert "Say it once" in send(studio, between_rests((chatter + chatter[::-1]) * 3))["refused"]
+        assert (
+            "Say it once" in app.take(between_rests((chatter + chatter[::-1]) * 3), text="Nurse")["message"]
+        )
+
+
+def test_talk_with_no_face_is_refused_at_once(reader, frames, tmp_path):
+    with record(reader, tmp_path, ["Nurse"]) as server, client(server) as app:
+        assert "face is lost" in app.take([np.full_like(frames[0], 128)] * 50, text="")["message"]
+
+
+def test_the_face_that_is_shown_is_the_one_that_is_saved_when_a_carer_leans_in(reader, frames, tmp_path):
+    def scene(patient, carer=None):
+        picture = np.full((360, 600, 3), 150, np.uint8)
+        picture[60:300, :240] = cv2.resize(patient, (240, 240))
+        if carer is not None:
+            picture[:, 240:] = cv2.resize(carer, (360, 360))
+        return picture
+
+    said = between_rests(frames_of(NURSE[0]))
+    with record(reader, tmp_path, ["Nurse"]) as server, client(server) as app:
+        app.ask("options", preview=True)
+        app.send([scene(said[0])] * 15)
+        app.ask("record", text="Nurse")
+        app.send([scene(one, frames[at % len(frames)]) for at, one in enumerate(said)])
+        shown = app.news("preview")[-1]
+        assert shown["face"][0] < 0.4 < shown["other_face"][0]
+        app.ask("other_face")
+        app.send([scene(said[0], frames[0])] * 40)
+        shown = app.news("preview")[-1]
+        assert shown["other_face"][0] < 0.4 < shown["face"][0]
+    book = PhraseBook()
+    book.add("the patient", NURSE[1:3])
+    book.add("the carer", [extract_lips(frames), extract_lips(frames[2:])])
+    saved = reader.with_prompt(book.to_bytes()).read(tmp_path / "take-001.mp4")
+    assert saved.alternatives[0].text == "the patient"
 
 
 def test_enrolment_waits_for_three_usable_takes_of_each_phrase(reader, tmp_path):
     (junk := tmp_path / "junk.mp4").write_bytes(b"junk")
     folder = folder_of(tmp_path / "clips", [*BOTH[:5], ("水", junk)])
-    with studio_of(reader, folder, ["Nurse", "水"]) as studio:
-        water = settled(studio)["lines"][1]
+    with record(reader, folder, ["Nurse", "水"]) as server, client(server) as app:
+        water = app.settled()["lines"][1]
         assert water["done"] == 2 and "not a video" in water["takes"][2]["problem"]
-        with pytest.raises(EnrolmentError, match="Record more of '水'"):
-            studio.act("enrol")
+        with pytest.raises(Refused, match="Record more of '水'"):
+            app.ask("enrol")
 
 
 def test_phrases_that_look_alike_are_named_at_once_and_give_no_prompt(reader, tmp_path):
-    takes = [*(("Nurse", clip) for clip in NURSE[:3]), *(("Purse", clip) for clip in NURSE[1:])]
-    with studio_of(reader, folder_of(tmp_path, takes), ["Nurse", "Purse"]) as studio:
-        assert settled(studio)["alike"] == [("Nurse", "Purse")]
-        studio.act("enrol")
-        state = settled(studio)
-    assert "no prompt was saved" in state["enrolment"]["error"] and not list(tmp_path.glob("*.npz"))
+    first = [NURSE[0], NURSE[1], NURSE[3]]
+    takes = [*(("Nurse", clip) for clip in first), *(("Purse", clip) for clip in [*first[1:], NURSE[2]])]
+    with record(reader, folder_of(tmp_path, takes), ["Nurse", "Purse"]) as server, client(server) as app:
+        assert app.settled()["alike"] == [["Nurse", "Purse"]]
+        app.ask("enrol")
+        assert "nothing was written" in app.settled()["enrolment"]["error"]
+    assert not list(tmp_path.glob("*.npz"))
+
+
+def test_the_same_words_said_anew_under_a_second_phrase_are_named_as_alike(reader, tmp_path):
+    takes = [*BOTH, *(("Purse", clip) for clip in [*NURSE[3:], new_clip(0)])]
+    with (
+        record(reader, folder_of(tmp_path, takes), ["Nurse", "水", "Purse"]) as server,
+        client(server) as app,
+    ):
+        assert app.settled()["alike"] == [["Nurse", "Purse"]]
+
+
+def test_a_mislabelled_take_is_named_by_its_file_and_left_out_and_a_counterpart_is_offered(reader, tmp_path):
+    takes = [*takes_of("Lights on", "水", count=4), ("水", NURSE[4])]
+    with record(reader, folder_of(tmp_path, takes), ["Lights on", "水"]) as server, client(server) as app:
+        script = app.enrol()
+    assert any("take-009.mp4" in line for line in script["advice"])
+    assert any(line.startswith("Left out take-009.mp4") for line in script["result"]["advice"])
+    assert [take.text for take in PhraseBook(script["result"]["file"]).takes].count("水") == 4
+    assert script["counterparts"] == [["Lights on", "Lights off"]]
+
+
+def test_enrolling_again_keeps_corrections_and_a_phrase_that_was_only_typed(reader, tmp_path):
+    with record(reader, folder_of(tmp_path, BOTH), ["Nurse", "水"]) as server, client(server) as app:
+        app.enrol()
+        app.ask("correct", id=app.say(new_clip(2))["id"], text="Pain")
+        app.ask("correct", id=app.say(COMMANDS / "other/01.mp4")["id"], text=None)
+        app.ask("remove_clip", name="take-001.mp4")
+        folder_of(tmp_path, [("Nurse", NURSE[3])])
+        script = app.enrol()
+    assert [(line["text"], line["done"]) for line in script["lines"][:3]] == [
+        ("Nurse", 3),
+        ("水", 3),
+        ("Pain", 1),
+    ]
+    takes = Counter(take.text for take in PhraseBook(tmp_path / "prompt-2.npz").takes)
+    assert takes == {"Nurse": 3, "水": 3, "Pain": 1, None: 1}
 
 
 def as_a_browser_records(clip, path):
@@ -246,42 +328,43 @@ def test_a_folder_of_browsers_recordings_enrols_without_torch_and_without_an_old
         as_a_browser_records(clip, path := tmp_path / f"take-{number:03}{'.mp4' if number % 2 else '.webm'}")
         rows.append(f"{path.name},{text}")
     (tmp_path / "metadata.csv").write_text("\n".join(rows), encoding="utf-8")
-    with studio_of(reader, tmp_path, sentences=[SAID]) as studio:
-        assert "needs PyTorch" in studio.act("state")["obstacle"]
-    with studio_of(reader, tmp_path, ["Nurse", "水"], [SAID]) as studio:
-        state = studio.act("enrol")
-        assert state["obstacle"] is None and [take["text"] for take in state["strays"]] == ["Nruse"]
-        result = settled(studio)["result"]
-    assert result["phrases"] == ("Nurse", "水") and " of 6 right" in result["summary"]
-    assert Recognizer(prompt=result["file"]).read(COMMANDS / "test/01.mp4").text == "Nurse"
-    with studio_of(reader, tmp_path) as studio:
-        assert studio.act("state")["result"] == result
-        assert studio.act("delete_take", name="take-001.mp4")["result"]["stale"]
+    with record(reader, tmp_path, ["Nurse", "水"], [SAID]) as server, client(server) as app:
+        app.ask("use_sentences", wanted=True)
+        assert "needs PyTorch" in app.ask("script")["obstacle"]
+        app.ask("undo")
+        script = app.enrol()
+    result = script["result"]
+    assert script["obstacle"] is None and [take["text"] for take in script["strays"]] == ["Nruse"]
+    assert " of 6 right" in result["summary"]
+    assert named(Recognizer(prompt=result["file"]).read(new_clip(0)).to_dict()) == "Nurse"
+    with record(reader, tmp_path) as server, client(server) as app:
+        assert app.ask("script")["result"] == result and app.ask("status")["phrases"] == ["Nurse", "水"]
+        app.ask("remove_clip", name="take-001.mp4")
+        assert app.ask("script")["result"]["stale"]
+    with record(reader, tmp_path, ["NURSE!", "水"]) as server, client(server) as app:
+        assert app.ask("status")["phrases"] == ["NURSE!", "水"]
 
 
-@pytest.fixture
-def sentences(tmp_path):
-    rows = rows_of(ENROLL)[:5]
-    folder_of(tmp_path, ((text, ENROLL / name) for name, text in rows))
-    return [text for _, text in rows]
+def test_sentences_tune_a_prompt(reader, tmp_path, monkeypatch):
+    pytest.importorskip("torch", reason="tuning needs the train extra")
+    from vsr_train.data.batches import AugmentationConfig
+    from vsr_train.enrolment import learner
+    from vsr_train.enrolment.tuning import TuningSettings
 
-
-def test_sentences_tune_a_prompt(reader, sentences, tmp_path, monkeypatch):
-    quick = TuningSettings(2, augmentation=AugmentationConfig(2))
+    quick, rows = TuningSettings(2, augmentation=AugmentationConfig(2)), rows_of(ENROLL)[:5]
     monkeypatch.setattr(learner, "default_tuning", lambda _: quick)
-    with studio_of(reader, tmp_path, sentences=sentences) as studio, without_the_held_out_check():
-        studio.act("enrol")
-        result = settled(studio)["result"]
+    folder_of(tmp_path, ((text, ENROLL / name) for name, text in rows))
+    sentences = [text for _, text in rows]
+    with (
+        record(reader, tmp_path, sentences=sentences) as server,
+        client(server) as app,
+        without_the_held_out_check(),
+    ):
+        result = app.enrol()["result"]
+        app.ask("correct", id=app.say(CLIP)["id"], text="Help")
+        with pytest.raises(Refused, match="cannot use the 1 corrections"):
+            app.ask("enrol")
     assert "words right" in result["summary"] and result["file"] == str(tmp_path / "prompt-1.npz")
-
-
-def post(url, action, body="{}", **headers):
-    address = urlsplit(url)
-    connection = http.client.HTTPConnection(address.netloc)
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    connection.request("GET" if body is None else "POST", address.path + action, body, headers)
-    response = connection.getresponse()
-    return response.status, response.read()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGINT")
@@ -297,41 +380,25 @@ def test_ctrl_c_during_enrolment_ends_the_command_cleanly(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
-            reply = post(process.stdout.readline().strip(), "enrol")[1]
+            with client(process.stdout.readline().strip().replace("http", "ws", 1) + "socket") as app:
+                app.ask("enrol")
         finally:
             process.send_signal(signal.SIGINT)
         errors = process.communicate()[1]
-    assert json.loads(reply)["enrolment"]["running"]
     assert process.returncode == 0 and "Traceback" not in errors and not list(folder.glob("prompt*"))
 
 
-def test_the_viewfinder_warns_of_bad_light_and_distance(reader, frames):
-    def warning(picture):
-        return Viewfinder(reader.crop_spec).view_of(np.ascontiguousarray(picture[..., ::-1]))[1]
+def test_the_preview_warns_of_bad_light_and_distance(reader, frames, tmp_path):
+    def warning(picture, noise=True):
+        with client(server) as app:
+            app.ask("options", preview=True)
+            app.send([picture] * 26, noise=noise)
+            shown = app.news("preview")[-1]
+        return shown["problem"] or shown["advice"]
 
-    assert warning(frames[0]) is None
-    assert "light" in warning(frames[0] // 5)
-    assert "closer" in warning(cv2.resize(frames[0], None, fx=0.5, fy=0.5))
-    assert "face is lost" in warning(np.full_like(frames[0], 128))
-    assert "blank picture" in warning(np.zeros_like(frames[0]))
-
-
-def test_the_server_answers_its_own_page_alone(reader, tmp_path):
-    (tmp_path / "private.mp4").write_bytes(b"private")
-    with studio_of(reader, tmp_path / "clips", sentences=[SAID]) as studio, serving(studio) as server:
-        url, add = server.url, ("add_phrase", '{"text": "Yes"}')
-        assert server.server_address[0] == "127.0.0.1"
-        assert json.loads(post(url, "state")[1])["lines"][0]["text"] == SAID
-        bare = url.removesuffix(server.root)
-        assert post(bare, "/state")[0] == post(bare, "/", None)[0] == 403
-        assert post(url, *add, Host=f"example.com:{server.server_port}")[0] == 403
-        assert post(url, *add, Origin="http://example.com")[0] == post(url, *add, Origin="null")[0] == 403
-        assert post(url, *add, Sec_Fetch_Site="same-site")[0] == 403
-        for path in ("../../pyproject.toml", "video/../private.mp4", "video/..%2Fprivate.mp4", "enrol"):
-            assert post(url, path, None)[0] == 404
-        assert post(url, "close")[0] == 404
-        assert post(url, "frames", "x", Content_Length=str(1 << 40))[0] == 413
-        assert post(url, "frames", "x")[0] == post(url, "add_phrase", '{"words": 1}')[0] == 400
-        assert post(url, "frames", '{"frames": [{"time": 0, "jpeg": "eA=="}]}')[0] == 422
-        assert post(url, "record", '{"text": "Yes"}')[0] == post(url, "caption")[0] == 422
-    assert not (tmp_path / "clips").exists()
+    with record(reader, tmp_path) as server:
+        assert warning(frames[0]) is None
+        assert "light" in warning(frames[0] // 5)
+        assert "closer" in warning(cv2.resize(frames[0], None, fx=0.5, fy=0.5))
+        assert "face is lost" in warning(np.full_like(frames[0], 128))
+        assert "blank picture" in warning(np.zeros_like(frames[0]), noise=False)

@@ -1,124 +1,238 @@
-"""The recording page in Chromium, by keyboard alone."""
+"""The page in Chromium, by keyboard alone unless a test says otherwise."""
 
 import numpy as np
+import pytest
 
-from browser import chromium, folder_of, frames_of, serving, studio_of
-from helpers import cli
+from browser import chromium
+from socket_client import (
+    COMMANDS,
+    client,
+    enrolled_clip,
+    folder_of,
+    frames_of,
+    named,
+    new_clip,
+    record,
+    serve,
+    takes_of,
+)
 from vsr_runtime import extras
+from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.text.labels import read_labels
-from vsr_sdk import Recognizer
-from vsr_sdk.cli.commands.demo import DEMO_CLIPS
-from vsr_sdk.recording import capture
+from vsr_sdk import PhraseBook
+from vsr_sdk.recording import recorder
 
-COMMANDS, ESCAPE = DEMO_CLIPS / "commands", "\ue00c"
-MARKUP = "<img src=x>"
+ESCAPE, END, HOME, LEFT = "\ue00c", "\ue010", "\ue011", "\ue012"
+MARKUP, WATER = "<img src=x>", "水をください"
+VOICES = [
+    {"name": "In the cloud", "lang": "ja-JP", "localService": False, "default": True},
+    {"name": "Here", "lang": "en-GB", "localService": True, "default": False},
+]
 
 
-def take(number, folder="enroll"):
-    return frames_of(COMMANDS / folder / f"{number:02}.mp4")
+@pytest.fixture(autouse=True)
+def the_lowest_sensitivity_only_suggests(monkeypatch):
+    """So that a question comes up however sure the verifier is of the drawn speaker."""
+    accepts, suggests = Verifier.accepts, Verifier.suggests
+    monkeypatch.setattr(
+        Verifier, "accepts", lambda self, chance: self.sensitivity > 0 and accepts(self, chance)
+    )
+    monkeypatch.setattr(
+        Verifier,
+        "suggests",
+        lambda self, chance: suggests(self if self.sensitivity else Verifier({}), chance),
+    )
+
+
+def take(phrase, number):
+    return frames_of(enrolled_clip(phrase, number))
 
 
 def clips_in(folder):
     return {clip.path.name: (clip.text, clip.path.read_bytes()) for clip in read_labels(folder)[0]}
 
 
-def test_a_user_types_phrases_records_hands_free_enrols_and_is_captioned(reader, tmp_path, monkeypatch):
+def corrections_in(prompt):
+    return [one.text for one in PhraseBook(prompt).takes if one.source == "correction"]
+
+
+def test_a_person_records_restarts_is_heard_confirms_and_keeps_it_all_through_another_enrolment(
+    reader, tmp_path, monkeypatch
+):
     monkeypatch.setattr(extras, "has", lambda *_: False)
-    monkeypatch.setattr(capture, "TALK_SECONDS", 9)
-    folder, talk = tmp_path / "clips", take(1, "other")[8:-6]
+    monkeypatch.setattr(recorder, "TALK_SECONDS", 6)
+    users, talk = tmp_path / "users", frames_of(COMMANDS / "other/01.mp4")[8:-6]
+    folder = users / "Ana María"
     with chromium(tmp_path) as page:
-        with (
-            studio_of(reader, folder, sentences=["bin blue at f two now"]) as studio,
-            serving(studio) as server,
-        ):
-            page.resize(400, 700)
-            page.open(server.url)
-            page.rest(take(1)[0])
-            assert "needs PyTorch" in page["obstacle"].text and page.focus == page["main"]
-            for phrase in (MARKUP, "水をください"):
+        page.resize(400, 700)
+        with serve(reader, users, sentences=["bin blue at f two now"]) as server:
+            page.open(server)
+            page.shows("state", "Choose a user")
+            page["user-name"].send_keys("Ana María\n")
+            page.shows("main", "Add a phrase")
+            page.rest(take(0, 0)[0])
+            assert not page["obstacle"].text and page.in_view("camera") and page.in_view("phrase")
+            for phrase in (MARKUP, WATER):
                 page["phrase"].send_keys(phrase + "\n")
                 page.shows("script", phrase)
-            assert not page["obstacle"].text and len(page.browser.find_elements("tag name", "img")) == 1
-            page["main"].send_keys(" ")
-            for first, second in ((1, 6), (2, 7), (4, 8)):
-                page.record(MARKUP, take(first))
+            assert len(page.browser.find_elements("tag name", "img")) == 1
+            assert page.focus == page["phrase"] and page.in_view("camera") and page.in_view("phrase")
+            page.press(" ")
+            for number in range(3):
+                page.record(MARKUP, take(0, number))
                 assert not page["enrol"].is_displayed()
-                page.record("水をください", take(second), talk + talk[::-1] if second == 8 else None)
+                page.record(WATER, take(1, number), talk + talk[::-1] if number == 2 else None)
             page.shows("sentence", "The script is finished")
-            assert page.focus.text == "Enrol" and page.in_view("main") and "7 of 7" in page["count"].text
-            page.rest(take(2, "test")[0])
-            recorded = clips_in(folder)
-
+            assert page.focus.text == "Enrol" and "7 of 7" in page["count"].text
+            assert not page["phrase"].get_attribute("value") and page.in_view("main")
+            page.rest(frames_of(new_clip(0))[0])
             page.press(" ")
-            page.shows("main", "Try it live")
-            summary = page["summary"].text
-            assert " of 6 right" in summary and not page["detail-list"].is_displayed()
+            page.shows("main", "Start listening")
+            assert " of 6 right" in page["summary"].text and not page.faults()
             page.press(" ")
-            page.shows("place", "Live")
-            page.say(take(2, "test"))
-            page.shows("sentence", MARKUP)
-            page.rest(np.full_like(talk[0], 128))
-            page.shows("warning", "face is lost")
-            assert MARKUP not in page["sentence"].text and page.in_view("warning")
-            page["sensitivity"].send_keys("\ue014")
-            page.shows("sensitivity-hint", "--sensitivity 0.55")
-            prompt = (folder / "prompt-1.npz").read_bytes()
-            page.choose("Correct")
-            assert not page.faults()
-            page.choose("It was no command")
-            page.shows("captions", "Corrected")
-            assert (folder / "prompt-1.npz").read_bytes() != prompt
-            page["undo"].send_keys(" ")
-            page.shows("notice", "Undid the correction")
-            assert (folder / "prompt-1.npz").read_bytes() == prompt
+            page.shows("state", "Listening")
 
-            page.run("document.activeElement.blur()")
-            for label in ("Try it live", "Stop captions"):
-                page.press(" ")
-                page.shows("main", label)
-            assert clips_in(folder) == recorded and len(recorded) == 6
-            loaded = page.run("return performance.getEntriesByType('resource').map(e => e.name)")
-            assert loaded and all(address.startswith(server.url) for address in loaded)
-            assert not page.faults()
-        page.shows("message", "has stopped")
-        assert page["sentence"].text == "Stopped" and page.in_view("message")
+        page.shows("state", "Not listening. The server has stopped")
+        with serve(reader, users) as server:
+            page.shows("state", "Listening")
+            page.run("puppet.voices = arguments[0]", VOICES)
+            page["sensitivity"].send_keys(END + LEFT + LEFT)
+            page.shows("sensitivity-hint", "Now 0.9:")
+            page.say(frames_of(new_clip(0)))
+            page.shows("pending", MARKUP)
+            page["sensitivity"].send_keys(HOME)
+            page.shows("sensitivity-hint", "Now 0:")
+            page.say(frames_of(COMMANDS / "other/07.mp4"))
+            page.shows("ignored", "Last ignored")
+            assert page["pending"].text == MARKUP and page.in_view("pending") and MARKUP in page["log"].text
+            assert page.run("return puppet.spoken") == [[MARKUP, "Here"]]
 
-        with studio_of(reader, folder) as studio, serving(studio, server.server_port) as restarted:
             page.browser.refresh()
-            assert page.run("return document.body.innerText").startswith("This address is out of date.")
-            page.open(restarted.url)
-            assert page["summary"].text == summary and page.focus.text == "Try it live"
+            page.shows("pending", MARKUP)
+            page.rest(frames_of(new_clip(1))[0])
+            page.run("puppet.voices = arguments[0]", VOICES)
+            page.shows("state", "Listening")
+            assert page["sensitivity"].get_attribute("value") == "0"
+            page.press_main("Acknowledge")
+            page.shows("log", "acknowledged after")
+            assert not page["pending"].text
 
-    again = tmp_path / "again.npz"
-    assert "2 phrases from 6 clips" in cli("enroll", "--video", folder, "--out", again).stdout
-    assert Recognizer(prompt=again).read(COMMANDS / "test/02.mp4").text == MARKUP
+            page.say(frames_of(new_clip(1)))
+            page.shows("sentence", f"Did you mean “{WATER}”?")
+            assert not page["pending"].text and not page.run("return puppet.tones")
+            page.press_main("Yes")
+            page.shows("notice", "Learned")
+            assert page["pending"].text == WATER and corrections_in(folder / "prompt-1.npz") == [WATER]
+            assert page.run("return puppet.tones") and not page.run("return puppet.spoken")
+            assert not page.faults()
+
+            page["change-view"].send_keys("\n")
+            page.shows("main", "Start listening")
+            page.choose("Add: “Yes” and “No”")
+            page.shows("sentence", "Yes")
+            assert page.focus.text == "Start"
+            folder_of(folder, takes_of("", "", "Yes", "No")[6:])
+            page.shows("main", "Enrol")
+            page.press(" ")
+            page.shows("main", "Start listening")
+            assert corrections_in(folder / "prompt-2.npz") == [WATER]
+            page.press(" ")
+            page.shows("state", "Listening")
+            assert page["sensitivity"].get_attribute("value") == "0" and page["pending"].text == WATER
+            assert MARKUP in page["log"].text
+            loaded = page.run("return performance.getEntriesByType('resource').map(e => e.name)")
+            assert loaded and all(address.startswith(server.address.page) for address in loaded)
+            with client(server, "Ana María") as app:
+                app.ask("options", sensitivity=0.5)
+                read = [named(app.say(new_clip(phrase, take))) for phrase in range(3) for take in (0, 1)]
+                assert read == [MARKUP, MARKUP, WATER, WATER, "Yes", "Yes"]
 
 
-def test_takes_are_edited_and_the_cameras_troubles_are_named(reader, tmp_path):
-    takes = [("Nurse", COMMANDS / "enroll/01.mp4"), ("Nruse", COMMANDS / "enroll/02.mp4")]
-    folder = folder_of(tmp_path / "clips", takes)
+def test_a_suggestion_is_answered_by_lips_and_listening_resumes_after_each_break(reader, tmp_path):
+    book, prompt = PhraseBook(), tmp_path / "users/ana.npz"
+    for text, clip in takes_of("Nurse", "Water", "Yes", "No"):
+        book.add(text, [clip])
+    book.save(prompt)
+    with serve(reader, prompt.parent) as server, client(server, "ana") as app, chromium(tmp_path) as page:
+
+        def suggest():
+            app.ask("settings", sensitivity=0)
+            page.say(frames_of(new_clip(1)))
+            page.shows("sentence", "Did you mean “Water”?")
+            app.ask("settings", sensitivity=0.9)
+
+        page.open(server)
+        page.shows("name", "ana")
+        page.rest(frames_of(new_clip(1))[0])
+        page.shows("state", "Listening")
+        assert page.run("return puppet.played") and page.run("return puppet.locks.length") == 1
+        suggest()
+        page.say(frames_of(new_clip(3)))
+        page.until(lambda: not page["sentence"].text)
+        suggest()
+        page.run("const now = performance.now.bind(performance); performance.now = () => now() + 16000")
+        page.until(lambda: not page["sentence"].text)
+        assert "None yet" in page["log"].text and not corrections_in(prompt)
+        page.shows("state", "Listening")
+        suggest()
+        page.say(frames_of(new_clip(2)))
+        page.shows("notice", "Learned")
+        assert page["pending"].text == "Water" and corrections_in(prompt) == ["Water"]
+        page.choose("Correct: Water")
+        assert not page.faults()
+        page.browser.find_element("css selector", "dialog input").send_keys("Open the window\n")
+        page.shows("pending", "Open the window")
+        assert "Open the window" in [line["text"] for line in app.ask("script")["lines"]]
+
+        hide = """Object.defineProperty(document, "hidden", { value: arguments[0], configurable: true });
+            puppet.locks.forEach((lock) => (lock.released = true));
+            document.dispatchEvent(new Event("visibilitychange"))"""
+        page.run(hide, True)
+        assert page.browser.title.startswith("NOT LISTENING")
+        page.run(hide, False)
+        page.shows("state", "Listening")
+        assert page.run("return puppet.locks.at(-1).released") is False
+        page.run("puppet.stalled = true")
+        page.shows("state", "Not listening. The camera has stopped sending")
+        page.run("puppet.stalled = false")
+        page.shows("state", "Listening")
+        page.run("puppet.error = 'NotFoundError'; puppet.track.stop()")
+        page.shows("state", "Not listening")
+        plug_in = (
+            "puppet.error = arguments[0]; navigator.mediaDevices.dispatchEvent(new Event('devicechange'))"
+        )
+        for error, words in (("NotReadableError", "is busy"), (None, "Listening")):
+            page.run(plug_in, error)
+            page.shows("state", words)
+        page.rest(np.full_like(take(0, 0)[0], 128))
+        page.shows("state", "Not listening. The face is lost")
+
+        page["change-user"].send_keys("\n")
+        page.choose("Erase: ana")
+        page.choose("Erase everything")
+        page.until(lambda: not page["user-list"].text)
+        assert [path.name for path in prompt.parent.iterdir()] == [".address.json"]
+
+
+def test_takes_are_edited_and_space_always_means_the_main_button(reader, tmp_path):
+    folder = folder_of(tmp_path / "clips", [("Nurse", enrolled_clip(0, 0)), ("Nruse", enrolled_clip(0, 1))])
     before = clips_in(folder)
-    with (
-        studio_of(reader, folder, ["Nurse"]) as studio,
-        serving(studio) as server,
-        chromium(tmp_path) as page,
-    ):
-        page.resize(400, 700)
-        page.open(server.url)
-        page.rest(take(3)[0])
+    with record(reader, folder, ["Nurse"]) as server, chromium(tmp_path) as page:
+        page.open(server)
+        page.shows("count", "1 of 4")
+        page.rest(take(0, 2)[0])
         page.shows("warning", "are good")
-        page["hands-free"].send_keys(" ")
-        page["main"].send_keys(" ")
+        page["hands-free"].click()
+        page.press(" ")
         page.shows("main", "Done")
         page.press(" ")
         page.shows("message", "did not move")
         assert page.in_view("message")
         page.press(" ")
         page.shows("main", "Done")
-        page.say(take(3))
+        assert not page["message"].text
         page.press(ESCAPE)
         page.shows("notice", "Cancelled")
-        assert clips_in(folder) == before
 
         page.choose("Nurse: 1 of 3")
         page.choose("Play: Nurse")
@@ -126,14 +240,20 @@ def test_takes_are_edited_and_the_cameras_troubles_are_named(reader, tmp_path):
         page.press(ESCAPE)
         page.choose("Retake: Nurse")
         page.shows("place", "In place of take-001.mp4")
-        page.say(take(3))
+        page.say(take(0, 2))
         page.until(lambda: page.run("return puppet.queue.length == 0"))
         page.press(" ")
         page.shows("undo", "Undo the retake")
-        assert list(clips_in(folder)) == ["take-002.mp4", "take-003.mp4"]
-        page["undo"].send_keys(" ")
-        page.shows("notice", "Undid the retake")
-        assert clips_in(folder) == before and not page.faults()
+        retaken = clips_in(folder)
+        assert list(retaken) == ["take-002.mp4", "take-003.mp4"]
+        for control, notice, clips in (("undo", "Undid", before), ("redo", "Redid", retaken)):
+            page[control].click()
+            page.shows("notice", f"{notice} the retake")
+            page.press(" ")
+            page.shows("main", "Done")
+            page.press(ESCAPE)
+            assert clips_in(folder) == clips
+        assert not page.faults()
 
         page.choose("Move to a phrase: Nruse")
         page.choose("Nurse")
@@ -142,35 +262,24 @@ def test_takes_are_edited_and_the_cameras_troubles_are_named(reader, tmp_path):
         page.focus.clear()
         page.browser.find_element("css selector", "dialog input").send_keys("Помогите\n")
         page.choose("Помогите: 2 of 3")
-        page.choose("Delete: Помогите, take-001")
+        page.choose("Delete: Помогите, take-003")
         page.shows("count", "1 of 4")
         assert [text for text, _ in clips_in(folder).values()] == ["Помогите"] and page.focus == page["main"]
-        (folder / "take-002.mp4").unlink()
-        page.shows("count", "0 of 4")
 
-        page.run("puppet.track.dispatchEvent(new Event('ended'))")
-        page.shows("warning", "unplugged")
-        for error, words in (
-            ("NotFoundError", "No camera was found"),
-            ("NotReadableError", "camera is busy"),
-            ("NotAllowedError", "Allow it"),
-            (None, "are good"),
-        ):
-            page.run("puppet.error = arguments[0]", error)
-            page.shows("main", "Try the camera again")
-            page.press(" ")
-            page.shows("warning", words)
+        page.run("puppet.error = 'NotAllowedError'; puppet.track.stop()")
+        page.shows("warning", "The camera is blocked")
+        page.run("puppet.error = null")
+        page.shows("main", "Try the camera again")
+        page.press(" ")
+        page.shows("warning", "are good")
+        page.until(lambda: not page["notice"].text)
 
 
 def test_the_browsers_own_camera_gives_a_take(reader, tmp_path):
     """A busy computer drops frames, and the page then asks again by itself."""
-    frames = [*[take(1)[0]] * 20, *take(1), *[take(1)[-1]] * 30]
-    with (
-        studio_of(reader, tmp_path / "clips", ["Nurse"]) as studio,
-        serving(studio) as server,
-        chromium(tmp_path, frames) as page,
-    ):
-        page.open(server.url)
+    frames = [*[take(0, 0)[0]] * 25, *take(0, 0), *[take(0, 0)[-1]] * 60]
+    with record(reader, tmp_path / "clips", ["Nurse"]) as server, chromium(tmp_path, frames) as page:
+        page.open(server)
         page.until(lambda: page["crop"].is_displayed() and "are good" in page["warning"].text)
         page.press(" ")
         page.shows("notice", "Saved")

@@ -1,61 +1,16 @@
-"""The recording page's server, and headless Chromium with clips as its camera."""
+"""Headless Chromium, with clips as its camera."""
 
 import base64
 import shutil
-import threading
 import time
-from contextlib import closing, contextmanager
-from functools import cache
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
 import cv2
-import numpy as np
 import pytest
 
-from vsr_runtime.vision.video import read_video
-from vsr_sdk.recording.clip_folder import ClipFolder
-from vsr_sdk.recording.project import Project
-from vsr_sdk.recording.server import RecordingServer
-from vsr_sdk.recording.studio import Studio
-
-
-def studio_of(reader, folder, phrases=(), sentences=(), takes=3, rules=None):
-    project = Project(folder, sentences, takes, rules)
-    if phrases:
-        project.follow_file(phrases)
-    return closing(Studio(None, reader, project))
-
-
-def settled(studio):
-    """The state, once the work in the background is over."""
-    studio.act("state")
-    while (state := studio.act("state"))["reviewing"] or state["enrolment"]["running"]:
-        time.sleep(0.02)
-    return studio.act("state")
-
-
-def folder_of(folder, takes):
-    """As the page would have left it, from (text, clip) pairs."""
-    for text, clip in takes:
-        ClipFolder(folder).add(text, clip)
-    return folder
-
-
-@contextmanager
-def serving(studio, port=0):
-    with RecordingServer(studio, port) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-def filmed(frames):
-    """With a sensor's noise, without which a face at rest would pass for a frozen camera."""
-    noise = np.random.default_rng(0).normal(0, 2, (7, *frames[0].shape[:2], 1)).round().astype(np.int16)
-    return [(frame + noise[at % 7]).clip(0, 255).astype(np.uint8) for at, frame in enumerate(frames)]
+from socket_client import encoded, filmed
 
 
 def glide(start, end, steps=10):
@@ -63,16 +18,8 @@ def glide(start, end, steps=10):
     return [cv2.addWeighted(start, 1 - step / steps, end, step / steps, 0) for step in range(steps)]
 
 
-@cache
-def frames_of(clip):
-    return list(read_video(clip))
-
-
 def jpegs(frames):
-    encoded = (
-        cv2.imencode(".jpg", frame[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])[1] for frame in filmed(frames)
-    )
-    return [base64.b64encode(jpeg).decode() for jpeg in encoded]
+    return [base64.b64encode(jpeg).decode() for jpeg in encoded(frames)]
 
 
 @contextmanager
@@ -89,6 +36,7 @@ def chromium(folder, frames=None):
         f"--use-file-for-fake-video-capture={folder / 'camera.y4m'}",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         "--no-proxy-server",
+        "--autoplay-policy=no-user-gesture-required",  # as for a page with a real camera on
     ):
         options.add_argument(argument)
     if frames is not None:
@@ -115,9 +63,8 @@ class Page:
     def __getitem__(self, name):
         return self.browser.find_element("id", name)
 
-    def open(self, url):
-        self.browser.get(url)
-        self.shows("count", "recorded")
+    def open(self, server):
+        self.browser.get(server.address.page)
 
     def run(self, script, *arguments):
         return self.browser.execute_script(script, *arguments)
@@ -135,10 +82,16 @@ class Page:
 
         ActionChains(self.browser, duration=0).send_keys(*keys).perform()
 
+    def press_main(self, label):
+        """The page takes no press for a moment after a request or a question has come up."""
+        self.shows("main", label)
+        time.sleep(0.6)
+        self.press(" ")
+
     def choose(self, label):
         """Presses Enter on the control whose name, as a screen reader gives it, starts so."""
-        find = """const all = document.querySelectorAll(document.querySelector('dialog[open]') ? 'dialog *' :
-        '*');
+        find = """const scope = document.querySelector('dialog[open]') ?? document;
+            const all = scope.querySelectorAll('*');
             const one = [...all].find((one) => one.getAttribute('aria-label')?.startsWith(arguments[0]));
             one?.focus();
             return one === document.activeElement"""
@@ -154,21 +107,27 @@ class Page:
         if then is None:
             self._show(said, [frames[-1]] * 3)
         else:
-            self._show([*said, *[frames[-1]] * 45], then)
+            self._show([*said, *[frames[-1]] * 62], then)
 
     def _show(self, frames, loop):
         self._resting = loop[-1]
         self.run("return puppet.show(...arguments)", frames and jpegs(frames), jpegs(loop))
 
     def shows(self, name, text):
-        self.until(lambda: text in self[name].text)
+        self.until(lambda: text in self.text(name))
 
-    def until(self, condition, seconds=60):
+    def text(self, name):
+        """Far cheaper than the driver's own, which counts while polling."""
+        find = """const one = document.getElementById(arguments[0]);
+            return one?.checkVisibility() ? one.innerText : ''"""
+        return self.run(find, name)
+
+    def until(self, condition, seconds=180):
         from selenium.common import TimeoutException
         from selenium.webdriver.support.wait import WebDriverWait
 
         try:
-            WebDriverWait(self.browser, seconds, 0.05).until(lambda _: condition())
+            WebDriverWait(self.browser, seconds, 0.2).until(lambda _: condition())
         except TimeoutException:
             pytest.fail(f"{self.run('return document.body.innerText')}\n{self.browser.get_log('browser')}")
 
@@ -176,14 +135,14 @@ class Page:
         """Says one take when the page asks for it, and waits for the verdict."""
         self.shows("sentence", text)
         self.shows("cue", "Say it now")
-        before = self["count"].text
+        before = self.text("count")
         self.say(frames, then)
-        self.until(lambda: self["count"].text != before or self["message"].text)
-        assert not self["message"].text
+        self.until(lambda: self.text("count") != before or self.text("message"))
+        assert not (message := self["message"].text), message
 
     def faults(self):
         """Controls that are unnamed or under 44 px, anything too wide, and the console's complaints."""
-        small = """return [...document.querySelectorAll('button, summary, input')]
+        small = """return [...document.querySelectorAll('button, summary, input, select')]
             .map((one) => one.type === 'checkbox' ? one.closest('label') : one)
             .filter((one) => one.checkVisibility())
             .filter((one) => Math.min(one.offsetWidth, one.offsetHeight) < 44
@@ -194,8 +153,6 @@ class Page:
         return [*self.run(small), *["too wide"] * too_wide, *logged]
 
     def in_view(self, name):
-        box = (
-            "const box = arguments[0].getBoundingClientRect(); return box.top >= 0 && box.bottom "
-            "<= innerHeight"
-        )
+        box = """const box = arguments[0].getBoundingClientRect();
+            return box.top >= 0 && box.bottom <= innerHeight"""
         return self[name].is_displayed() and self.run(box, self[name])

@@ -1,1 +1,1 @@
-"""`vsr-sdk record`: a local page that records an enrolment."""
+"""One user's folder: the script, the recorded takes, the prompt, and enrolment."""

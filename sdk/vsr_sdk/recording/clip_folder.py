@@ -1,38 +1,38 @@
 """The takes on disk, which is the only record of them. No clip is ever overwritten or erased."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from vsr_runtime.errors import LabelError, OutputError
-from vsr_runtime.formats.atomic import check_file_target, write_file
+from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.text.labels import VIDEO_SUFFIXES, pair_labels
+from vsr_sdk.recording.history import Step, no_change
 from vsr_sdk.recording.label_table import LabelTable
 
 _OURS = re.compile(r"take-\d+\.(webm|mp4)")
 
 
 @dataclass(frozen=True)
-class Take:
+class TakeFile:
     name: str
     """Its path within the folder."""
     path: Path
     text: str | None
     """Empty for talk, and None if it has no label."""
     version: tuple[int, int]
-    """Tells a file from another that had its name."""
+    """Its size and modification time, which tell it from an earlier file of the same name."""
 
 
 class ClipFolder:
     """Talk and removed takes lie in subfolders, where `vsr-sdk enroll --video` does not look."""
 
     def __init__(self, path: Path) -> None:
-        check_file_target(path / ".writable", force=True)
         self.path, self.talk, self._removed = path, path / "talk", path / "removed"
 
-    def takes(self) -> list[Take]:
+    def takes(self) -> list[TakeFile]:
         """It also drops the rows of takes that have been deleted on disk."""
         if not self.path.exists():
             return []
@@ -46,15 +46,15 @@ class ClipFolder:
         videos = sorted(path for path in texts if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file())
         return [self._take(path, texts[path]) for path in videos]
 
-    def take(self, name: str) -> Take:
+    def take(self, name: str) -> TakeFile:
         for take in self.takes():
             if take.name == name:
                 return take
         raise LabelError(f"{name} is no longer in {self.path}. Choose another take.")
 
-    def add(self, text: str, video: Path) -> Take:
+    def add(self, text: str, video: Path) -> TakeFile:
         table = LabelTable(self.path)
-        used = {path.stem.lower() for one in (self.path, self.talk, self._removed) for path in one.glob("*")}
+        used = {Path(name).stem.lower() for name in self.file_names()}
         stems = (f"take-{number:03}" for number in count(1))
         stem = next(stem for stem in stems if stem not in used and not table.mentions(stem))
         path = (self.path if text else self.talk) / f"{stem}{video.suffix}"
@@ -62,15 +62,19 @@ class ClipFolder:
         table.write({path.name: text} if text else {})
         return self._take(path, text)
 
-    def relabel(self, texts: Mapping[Take, str | None]) -> None:
+    def relabel(self, texts: Mapping[TakeFile, str | None]) -> Step:
         table = LabelTable(self.path)
+        texts = {take: text for take, text in texts.items() if take.path.exists()}
         for take in texts:
             if not table.can_edit(take.name):
                 raise LabelError(f"{take.name} is labelled in your own label file. Change its text there.")
         table.write({take.name: text for take, text in texts.items()})
+        return lambda: self.relabel({replace(take, text=text): take.text for take, text in texts.items()})
 
-    def remove(self, take: Take) -> Callable[[], None]:
-        """Sets it aside with its text, and gives the way to put it back."""
+    def remove(self, take: TakeFile) -> Step:
+        """Sets it aside with its text."""
+        if not take.path.exists():
+            return no_change
         stems = (take.path.stem + (f"-{number}" if number else "") for number in count())
         used = {path.stem for path in self._removed.glob("*")}
         kept = self._removed / (next(stem for stem in stems if stem not in used) + take.path.suffix)
@@ -82,19 +86,24 @@ class ClipFolder:
         in_table = take.name in LabelTable(self.path).names
         LabelTable(self.path).write({take.name: None} if in_table else {})
 
-        def restore() -> None:
+        def restore() -> Step:
             _move({place: origin for origin, place in moves.items()})
             note.unlink(missing_ok=True)
             LabelTable(self.path).write({take.name: take.text} if in_table else {})
+            return lambda: self.remove(take)
 
         return restore
+
+    def file_names(self) -> set[str]:
+        """Of every clip that is here or has been set aside."""
+        return {path.name for folder in (self.path, self.talk, self._removed) for path in folder.glob("*")}
 
     def _has(self, name: str) -> bool:
         return (self.path / name).exists()
 
-    def _take(self, path: Path, text: str | None) -> Take:
+    def _take(self, path: Path, text: str | None) -> TakeFile:
         stat = path.stat()
-        return Take(path.relative_to(self.path).as_posix(), path, text, (stat.st_size, stat.st_mtime_ns))
+        return TakeFile(path.relative_to(self.path).as_posix(), path, text, (stat.st_size, stat.st_mtime_ns))
 
 
 def _move(moves: Mapping[Path, Path]) -> None:

@@ -4,29 +4,29 @@ import threading
 import traceback
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from vsr_runtime import extras
-from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.errors import EnrolmentError, VsrError
+from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.phrase_book import PhraseBook
-from vsr_runtime.phrases.book_check import ENOUGH_TAKES
+from vsr_runtime.phrases.book_check import ENOUGH_TAKES, BookCheck
 from vsr_runtime.progress import Progress
-from vsr_runtime.text.labels import labelled
-from vsr_runtime.vision.lip_clip import LipClip
 from vsr_sdk import enrolment
-from vsr_sdk.recording.clip_folder import Take
-from vsr_sdk.recording.outcome import Outcome, next_prompt
+from vsr_sdk.recording.clip_folder import TakeFile
+from vsr_sdk.recording.outcome import Outcome
 from vsr_sdk.recording.project import Project
 from vsr_sdk.recording.script import Line
 from vsr_sdk.recording.take_check import TakeCheck
 
 
 @dataclass(frozen=True)
-class Status:
+class EnrolmentStatus:
     running: bool = False
     stage: str = ""
     share: float = 0.0
@@ -38,22 +38,23 @@ class _Cancelled(Exception):
 
 
 class Enroller:
-    def __init__(self, engine: str | None, project: Project, check: TakeCheck) -> None:
-        self._engine, self._project, self._check = engine, project, check
+    def __init__(self, project: Project, check: TakeCheck) -> None:
+        self._project, self._check = project, check
         self._worker, self._cancelled = ThreadPoolExecutor(1), threading.Event()
         self._book: PhraseBook | None = None
-        self._in_book: dict[str, tuple[Take, ...]] = {}
+        self._in_book: dict[str, set[TakeFile]] = {}
         self._reviewed: Sequence[Line] = ()
         self._enrolled: Sequence[Line] = ()
         self._review: Future[None] | None = None
-        self.alike: tuple[tuple[str, str], ...] = ()
-        self.status = Status()
+        self.comparison: BookCheck | None = None
+        """Of the phrases' clips, as last reviewed."""
+        self.status = EnrolmentStatus()
 
     @property
     def is_reviewing(self) -> bool:
         return self._review is not None and not self._review.done()
 
-    def usable(self, line: Line) -> list[Take]:
+    def usable(self, line: Line) -> list[TakeFile]:
         return [take for take in line.takes if not self._check.problem(take)]
 
     def obstacle(self, lines: Sequence[Line]) -> str | None:
@@ -68,28 +69,39 @@ class Enroller:
     def shortfall(self, lines: Sequence[Line]) -> str | None:
         """What must still be recorded before enrolment is of any use."""
         for line in lines:
-            if line.kind == "phrase" and len(self.usable(line)) < ENOUGH_TAKES:
+            if line.kind == "phrase" and not line.learned and len(self.usable(line)) < ENOUGH_TAKES:
                 return f"Enrolment needs {ENOUGH_TAKES} takes of each phrase. Record more of {line.text!r}."
         sentences = [len(self.usable(line)) for line in lines if line.kind == "sentence"]
         if sentences and sum(sentences) < MIN_TAKES:
             return f"Enrolment needs at least {MIN_TAKES} sentences, and does best with all of them."
-        return None if lines else "Add a phrase, or choose the sentences."
+        if not any(line.takes for line in lines if line.kind != "talk"):
+            return "Add a phrase and record it, or choose the sentences."
+        return None
+
+    def corrections_at_stake(self, lines: Sequence[Line]) -> int:
+        """They are features of one network, so they cannot outlive a change of its tuned tensors."""
+        prompt, project = self._project.prompt.current(), self._project
+        tunes = any(line.takes for line in lines if line.kind == "sentence")
+        untunes = prompt.is_tuned and project.has_sentence_clips(project.choices)
+        return prompt.corrections if tunes or untunes else 0
 
     def review(self, lines: Sequence[Line]) -> None:
         """Looks at any takes that have changed, unless it is busy."""
         if lines != self._enrolled and not self.status.running:
-            self.status = Status()  # its error was about other takes
+            self.status = EnrolmentStatus()  # its error was about other takes
         if lines != self._reviewed and not (self.is_reviewing or self.status.running):
             self._cancelled.clear()
             self._reviewed = lines
             self._review = self._worker.submit(self._compare, lines)
 
-    def start(self, lines: Sequence[Line]) -> None:
+    def start(self, lines: Sequence[Line], drop_corrections: bool) -> None:
         if problem := self.obstacle(lines) or self.shortfall(lines):
             raise EnrolmentError(problem)
+        if (at_stake := self.corrections_at_stake(lines)) and not drop_corrections:
+            raise EnrolmentError(f"new tuning cannot use the {at_stake} corrections. Give drop_corrections.")
         self._cancelled.clear()
-        self._enrolled, self.status = lines, Status(running=True, stage="starting")
-        self._worker.submit(self._enrol, lines)
+        self._enrolled, self.status = lines, EnrolmentStatus(running=True, stage="starting")
+        self._worker.submit(self._enrol_and_report, lines)
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -100,31 +112,35 @@ class Enroller:
         self._worker.shutdown()
 
     def _compare(self, lines: Sequence[Line]) -> None:
-        with suppress(_Cancelled, VsrError):  # enrolment will report it
-            self._crop(lines)
-            phrases = {line.text: tuple(self.usable(line)) for line in lines if line.kind == "phrase"}
+        try:
+            self._check_takes(lines)
+            phrases = {line.text: set(self.usable(line)) for line in lines if line.kind == "phrase"}
             phrases = {text: takes for text, takes in phrases.items() if takes}
-            if len(phrases) < 2:
-                self.alike = ()
-                return
-            book = self._book = self._book or PhraseBook(engine=self._engine)
-            for text in [text for text, takes in self._in_book.items() if phrases.get(text) != takes]:
+            book = self._book = self._book or self._project.prompt.book(None)
+            for text in [
+                text for text, takes in self._in_book.items() if not takes <= phrases.get(text, set())
+            ]:
                 book.remove(text)
                 del self._in_book[text]
-            for text in [text for text in phrases if text not in self._in_book]:
-                book.add(text, self._lips(phrases[text]))
-                self._in_book[text] = phrases[text]
-            self.alike = book.check().alike
+            for text, takes in phrases.items():
+                self._note(Progress("comparing the phrases", 0, 1))
+                if new := takes - self._in_book.get(text, set()):
+                    book.add(text, sorted(take.path for take in new))
+                    self._in_book[text] = takes
+            self.comparison = book.check() if phrases else None
+        except _Cancelled:
+            self._reviewed = ()
+        except VsrError:  # enrolment will report it
+            self.comparison = None
 
-    def _enrol(self, lines: Sequence[Line]) -> None:
+    def _enrol_and_report(self, lines: Sequence[Line]) -> None:
         error = None
         try:
-            self._crop(lines)
+            self._check_takes(lines)
             if problem := self.shortfall(lines):
                 raise EnrolmentError(problem)
-            out = next_prompt(self._project.folder.path)
-            learn = self._tune if any(line.kind == "sentence" for line in lines) else self._match
-            learn(lines, out).save_beside(out)
+            with TemporaryDirectory() as scratch:
+                self._enrol(lines, Path(scratch, "prompt.npz"))
         except _Cancelled:
             error = "enrolment was cancelled. The takes are kept."
         except VsrError as failure:
@@ -132,42 +148,62 @@ class Enroller:
         except Exception:
             traceback.print_exc()
             error = "enrolment crashed. The terminal has the details."
-        self.status = Status(error=error)
+        self.status = EnrolmentStatus(error=error)
 
-    def _match(self, lines: Sequence[Line], out: Path) -> Outcome:
-        book = PhraseBook(engine=self._engine)
-        for done, line in enumerate(lines):
-            self._note(Progress("learning the phrases", done, len(lines)))
-            if line.kind == "phrase":
-                book.add(line.text, self._lips(line.takes))
-            elif talk := self._lips(line.takes):
-                book.add_other(talk)
-        check = book.check()
-        # The check reads with a take fewer, so its misses run high and alone are no reason to refuse.
-        if not (check.told_apart and check.right):
-            raise EnrolmentError(f"only {check.summary}, so no prompt was saved. {' '.join(check.advice)}")
-        book.save(out)
-        return Outcome.of_phrases(check, lines)
+    def _enrol(self, lines: Sequence[Line], draft: Path) -> None:
+        """Over a copy of the prompt, whose corrections `enroll` keeps. The user is read all the while."""
+        prompt, folder = self._project.prompt, self._project.folder
+        earlier = prompt.current()
+        if earlier.path and (earlier.takes or earlier.reader):
+            write_file(draft, earlier.path)
+        elif earlier.path == prompt.next_path():
+            raise EnrolmentError(f"{earlier.problem} Enrolling would overwrite it, so move it away first.")
+        if resumes := draft.exists() and self._holds_more_than_the_clips(draft):
+            self._remove_deleted_takes(draft, lines)
+        recorded = {line.kind for line in lines if line.takes}
+        report = enrolment.enroll(
+            [(take.path, line.text) for line in lines if line.kind != "talk" for take in line.takes],
+            draft,
+            engine=prompt.engine,
+            own_commands=None if {"phrase", "sentence"} <= recorded else "phrase" in recorded,
+            resume=draft if resumes else None,
+            not_commands=folder.talk if {"phrase", "talk"} <= recorded else None,
+            force=True,
+            on_progress=self._note,
+        )
+        if prompt.current().version != earlier.version or not folder.path.exists():
+            raise EnrolmentError("another program changed the prompt meanwhile. Enrol again.")
+        out = prompt.next_path()
+        Outcome.of_report(report, lines).save(out, folder.path)
+        write_file(out, draft)
+        prompt.current()
 
-    def _tune(self, lines: Sequence[Line], out: Path) -> Outcome:
-        pairs = [(take.path, line.text) for line in lines if line.kind != "talk" for take in line.takes]
-        has_phrases = script_of([labelled(*pair) for pair in pairs], self._project.grammar).phrases
-        has_talk = any(line.takes for line in lines if line.kind == "talk")
-        talk = self._project.folder.talk if has_phrases and has_talk else None
-        report = enrolment.enroll(pairs, out, engine=self._engine, not_commands=talk, on_progress=self._note)
-        return Outcome.of_report(report, lines)
+    def _holds_more_than_the_clips(self, prompt: Path) -> bool:
+        """Whether it has takes or sentences from elsewhere, which an enrolment from the start would lose."""
+        header, project = load_prompt(prompt).header, self._project
+        records = header.takes.takes if header.takes else ()
+        names = {take.name for take in records if take.phrase != OTHER and not take.corrected}
+        reads_sentences = header.tensors and (header.grammar or header.dictation or not header.phrases)
+        return not names <= project.folder.file_names() or bool(
+            reads_sentences and not project.has_sentence_clips(project.choices)
+        )
 
-    def _crop(self, lines: Sequence[Line]) -> None:
+    def _remove_deleted_takes(self, prompt: Path, lines: Sequence[Line]) -> None:
+        deleted = self._project.folder.file_names() - {
+            take.path.name for line in lines for take in line.takes
+        }
+        with self._project.prompt.editing(prompt) as book:
+            for take in (take for take in book.takes if take.name in deleted):
+                book.remove_take(take.id)
+
+    def _check_takes(self, lines: Sequence[Line]) -> None:
         takes = [take for line in lines for take in line.takes]
         for done, take in enumerate(takes):
             self._note(Progress("checking the takes", done, len(takes)))
-            self._check.lips(take)
-
-    def _lips(self, takes: Sequence[Take]) -> list[LipClip]:
-        return [lips for lips in map(self._check.lips, takes) if lips is not None]
+            self._check.moving_seconds(take)
 
     def _note(self, progress: Progress) -> None:
         if self._cancelled.is_set():
             raise _Cancelled
         if self.status.running:
-            self.status = Status(True, progress.stage, progress.done / max(progress.total, 1))
+            self.status = EnrolmentStatus(True, progress.stage, progress.done / max(progress.total, 1))

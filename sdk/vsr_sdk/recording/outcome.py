@@ -1,17 +1,16 @@
-"""An enrolment's score in plain words, kept beside its prompt file."""
+"""An enrolment's score in plain words, kept in the user's folder."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from vsr_runtime.enrolment.report import EnrolmentReport
-from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.errors import LabelError
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.scores import ErrorRate
 from vsr_runtime.phrases.book_check import BookCheck
+from vsr_sdk.recording.json_file import JsonFile
 from vsr_sdk.recording.script import Line
 
 
@@ -21,64 +20,47 @@ class Outcome:
     advice: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     made_from: str | None = None
-    """The `digest_of` its takes. None if the page did not score this prompt."""
-
-    @classmethod
-    def of_phrases(cls, check: BookCheck, lines: Sequence[Line]) -> "Outcome":
-        return cls(check.summary, check.advice, _phrase_details(check), digest_of(lines))
+    """The `digest_of` its takes. None if the page did not enrol this prompt."""
 
     @classmethod
     def of_report(cls, report: EnrolmentReport, lines: Sequence[Line]) -> "Outcome":
-        check, before, after = report.check, report.before.wer, report.after.wer
-        summary = [f"{_right(after)} of {after.total} words right, and {_right(before)} before"]
-        details = [
-            f"Scored on {report.held_out} clips, before the prompt had seen them.",
-            f"Word errors before: {before}.",
-            f"Word errors after: {after}.",
+        summary, details = [], []
+        advice = [
+            *report.notes,
+            *(f"Left out {Path(one.file).name}: {one.reason}" for one in report.left_out),
         ]
-        if report.method == "none":  # only the phrases were learned
-            summary, details = [], []
-        return cls(
-            ". Phrases: ".join([*summary, *([check.summary] if check else [])]),
-            (
-                *report.notes,
-                *(f"Left out {one}" for one in report.left_out),
-                *(check.advice if check else ()),
-            ),
-            (*details, *(_phrase_details(check) if check else ())),
-            digest_of(lines),
-        )
+        if report.method != "none" and any(line.kind == "sentence" for line in lines):
+            before, after = report.before.wer, report.after.wer
+            summary.append(f"{_right(after)} of {after.total} words right, and {_right(before)} before")
+            details += [
+                f"Scored on {report.held_out} clips, before the prompt had seen them.",
+                f"Word errors before: {before}.",
+                f"Word errors after: {after}.",
+            ]
+        if check := report.check:
+            summary.append(check.summary)
+            details += _phrase_details(check)
+        return cls(". Phrases: ".join(summary), tuple(advice), tuple(details), digest_of(lines))
 
     @classmethod
-    def beside(cls, prompt: Path) -> "Outcome":
-        try:
-            return TypeAdapter(cls).validate_json(prompt.with_suffix(".json").read_bytes())
-        except (OSError, ValidationError):
-            return cls("enrolled earlier. Enrol again for a score")
+    def of_prompt(cls, prompt: Path, folder: Path) -> "Outcome":
+        with suppress(LabelError):  # a score is not worth stopping for
+            if stored := _file(prompt, folder).read():
+                return stored
+        return cls("enrolled earlier")
 
-    def save_beside(self, prompt: Path) -> None:
-        write_file(prompt.with_suffix(".json"), TypeAdapter(Outcome).dump_json(self, indent=2))
+    def save(self, prompt: Path, folder: Path) -> None:
+        _file(prompt, folder).write(self)
 
 
 def digest_of(lines: Sequence[Line]) -> str:
-    """Without the files' times, which change when a folder is copied."""
-    takes = sorted((line.text, take.name, take.version[0]) for line in lines for take in line.takes)
+    """Without the texts, since renaming keeps the prompt up to date, and the times, which copying changes."""
+    takes = sorted((take.name, take.version[0]) for line in lines for take in line.takes)
     return sha256_of(ascii(takes).encode())
 
 
-def prompts_in(folder: Path) -> list[Path]:
-    """Oldest first."""
-    numbered = (path for path in folder.glob("prompt-*.npz") if path.stem.removeprefix("prompt-").isdecimal())
-    return sorted(numbered, key=_number)
-
-
-def next_prompt(folder: Path) -> Path:
-    paths = (folder / f"prompt-{n}.npz" for n in count(1 + max(map(_number, prompts_in(folder)), default=0)))
-    return next(path for path in paths if not path.with_suffix(".json").exists())
-
-
-def _number(prompt: Path) -> int:
-    return int(prompt.stem.removeprefix("prompt-"))
+def _file(prompt: Path, folder: Path) -> JsonFile[Outcome]:
+    return JsonFile(folder / f"{prompt.stem if prompt.parent == folder else 'prompt'}.json", Outcome)
 
 
 def _right(errors: ErrorRate) -> int:

@@ -1,14 +1,15 @@
 """What the user is asked to say: their own phrases, the engine's sentences, and some talk."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from vsr_runtime.errors import LabelError
 from vsr_runtime.limits import MAX_PHRASE_CHARACTERS, MAX_PHRASES, MAX_TAKES
+from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.normalisation import phrase_key, spoken_words
-from vsr_sdk.recording.clip_folder import Take
+from vsr_sdk.recording.clip_folder import TakeFile
 
 TALK = ""
 """In place of a text: ordinary talk, which is no command."""
@@ -19,11 +20,20 @@ class Choices:
     """The part of a script that the user edits, and the folder keeps."""
 
     phrases: tuple[str, ...] = ()
-    with_sentences: bool = True
+    with_sentences: bool = False
     own_sentences: tuple[str, ...] = ()
     """Those of clips that the folder already held."""
     from_file: tuple[str, ...] = ()
     """The phrase file as last seen, which tells its edits from the page's."""
+    yes: str = "Yes"
+    no: str = "No"
+    """The phrases that answer a suggestion, once they are recorded."""
+
+    def including(self, texts: Sequence[str]) -> "Choices":
+        return replace(self, phrases=_distinct([*self.phrases, *texts]))
+
+    def without(self, text: str) -> "Choices":
+        return replace(self, phrases=tuple(phrase for phrase in self.phrases if phrase != text))
 
     def following(self, file: Sequence[str]) -> "Choices":
         """With what has changed in the phrase file since it was last seen."""
@@ -39,7 +49,11 @@ class Choices:
                 raise LabelError(f"{other!r} is already a phrase. Choose other words.")
         if in_place_of is None:
             return replace(self, phrases=(*self.phrases, text))
-        return replace(self, phrases=tuple(text if old == in_place_of else old for old in self.phrases))
+        yes, no, *phrases = (
+            text if phrase_key(old) == phrase_key(in_place_of) else old
+            for old in (self.yes, self.no, *self.phrases)
+        )
+        return replace(self, phrases=tuple(phrases), yes=yes, no=no)
 
 
 @dataclass(frozen=True)
@@ -47,31 +61,43 @@ class Line:
     text: str
     kind: Literal["sentence", "phrase", "talk"]
     wanted: int
-    takes: tuple[Take, ...]
+    takes: tuple[TakeFile, ...]
+    learned: int = 0
+    """How many takes of it the prompt holds, from clips or from corrections."""
 
 
 @dataclass(frozen=True)
 class Script:
-    sentences: Sequence[str]
-    takes_per_phrase: int
-    choices: Choices
+    """What the engine and the command's options fix."""
 
-    def __post_init__(self) -> None:
-        most = min(MAX_PHRASES, MAX_TAKES // self.takes_per_phrase)
-        if len(self.choices.phrases) > most:
+    sentences: Sequence[str] = ()
+    takes_per_phrase: int = 4
+    grammar: Grammar | None = None
+
+    def check_size(self, choices: Choices) -> None:
+        if len(choices.phrases) > (most := min(MAX_PHRASES, MAX_TAKES // self.takes_per_phrase)):
             raise LabelError(f"a script holds up to {most} phrases. Use fewer.")
 
-    def lines(self, takes: Sequence[Take]) -> tuple[list[Line], list[Take]]:
+    def is_in_grammar(self, text: str) -> bool:
+        return self.grammar is not None and self.grammar.accepts(spoken_words(text))
+
+    def lines(
+        self, choices: Choices, takes: Sequence[TakeFile], learned: Mapping[str, int]
+    ) -> tuple[list[Line], list[TakeFile]]:
         """Each line with its takes, and the takes that belong to no line."""
-        choices, groups = self.choices, dict[tuple[str, ...], list[Take]]()
+        groups = dict[tuple[str, ...], list[TakeFile]]()
+        known = {phrase_key(text): count for text, count in learned.items()}
         for take in takes:
             if take.text is not None:
                 groups.setdefault(phrase_key(take.text), []).append(take)
 
-        def takes_of(text: str) -> tuple[Take, ...]:
+        def takes_of(text: str) -> tuple[TakeFile, ...]:
             return tuple(groups.pop(phrase_key(text), ()))
 
-        phrases = [Line(text, "phrase", self.takes_per_phrase, takes_of(text)) for text in choices.phrases]
+        phrases = [
+            Line(text, "phrase", self.takes_per_phrase, takes_of(text), known.get(phrase_key(text), 0))
+            for text in choices.phrases
+        ]
         talk = [Line(TALK, "talk", 1, takes_of(TALK))] if phrases else []
         texts = [*self.sentences, *choices.own_sentences] if choices.with_sentences else []
         counts, own = Counter(map(phrase_key, texts)), set(map(phrase_key, choices.phrases))

@@ -8,15 +8,16 @@ import numpy as np
 
 from vsr_runtime.formats.manifest import Manifest
 from vsr_runtime.text.grammar import Grammar
-from vsr_runtime.text.tokenizer import Tokenizer
+from vsr_runtime.text.tokenizer import open_tokenizer
 
 _EVERYDAY = Path(__file__).with_name("everyday.txt")
 
 
-def sentences_for(manifest: Manifest, tokenizer: Tokenizer, sentences: int) -> list[str]:
+def sentences_for(manifest: Manifest, sentences: int) -> list[str]:
     if manifest.grammar is not None:
         return covering(Grammar(manifest.grammar), sentences)
     if manifest.output == "class":
+        tokenizer = open_tokenizer(manifest.tokens, None)
         texts = [tokenizer.spell([token]) for token in range(len(tokenizer))]
     else:
         texts = _EVERYDAY.read_text(encoding="utf-8").splitlines()
@@ -24,19 +25,17 @@ def sentences_for(manifest: Manifest, tokenizer: Tokenizer, sentences: int) -> l
 
 
 def covering(grammar: Grammar, count: int) -> list[str]:
-    """At each choice it takes a turn that it has taken least. A longer script starts with the shorter."""
+    """Random walks that prefer each state's least used arc. A longer script starts with the shorter."""
     rng = np.random.default_rng(0)
     script: list[str] = []
-    taken: Counter[tuple[int, int]] = Counter()
+    used: Counter[tuple[int, int]] = Counter()
     while len(script) < count:
         state, words = grammar.START, []
         while state != grammar.END:
-            turns = [*grammar.arcs[state], *(("", to) for to in grammar.skips[state])]
-            turn = int(
-                np.argmin([taken[state, index] for index in range(len(turns))] + rng.random(len(turns)))
-            )
-            taken[state, turn] += 1
-            word, state = turns[turn]
+            arcs = [*grammar.arcs[state], *(("", to) for to in grammar.skips[state])]
+            arc = int(np.argmin([used[state, index] for index in range(len(arcs))] + rng.random(len(arcs))))
+            used[state, arc] += 1
+            word, state = arcs[arc]
             words += [word] if word else []
         script += [" ".join(words)] if words else []
     return script

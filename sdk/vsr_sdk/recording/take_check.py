@@ -11,7 +11,7 @@ from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.lip_clip import CropSpec, LipClip
 from vsr_runtime.vision.movement import moving_frames
-from vsr_sdk.recording.clip_folder import Take
+from vsr_sdk.recording.clip_folder import TakeFile
 from vsr_sdk.recording.script import TALK
 
 # A couple of words can be said with hardly a movement, so only the others count.
@@ -20,35 +20,32 @@ _LEAST_TALK_SECONDS = 3.0
 _MOST_PACE_RATIO = 2.5
 
 
-def least_seconds(text: str) -> float:
-    return _LEAST_SECONDS_A_WORD * (len(spoken_words(text)) - _UNSEEN_WORDS)
-
-
 class TakeCheck:
-    """Crops each file once, and remembers the crops or what was wrong."""
+    """Looks at each file once, and remembers for how long its lips move, or what is wrong with it."""
 
     def __init__(self, spec: CropSpec) -> None:
         self._spec = spec
-        self._known: dict[tuple[str, tuple[int, int]], LipClip | str] = {}
+        self._known: dict[tuple[str, tuple[int, int]], float | str] = {}
 
-    def problem(self, take: Take) -> str | None:
+    def problem(self, take: TakeFile) -> str | None:
         """None also for a take that has not been looked at yet."""
-        known = self._known.get(_key(take))
+        known = self._known.get((take.name, take.version))
         return known if isinstance(known, str) else None
 
-    def lips(self, take: Take) -> LipClip | None:
-        if _key(take) not in self._known:
+    def moving_seconds(self, take: TakeFile) -> float | None:
+        """None if it cannot be used."""
+        if (key := (take.name, take.version)) not in self._known:
             try:
-                self.remember(take, self._cropped(take.path, take.text == TALK))
+                self._known[key] = _moving_seconds(self._cropped(take.path, take.text == TALK))
             except VsrError as error:
-                self._known[_key(take)] = str(error)
-        known = self._known[_key(take)]
+                self._known[key] = str(error)
+        known = self._known[key]
         return None if isinstance(known, str) else known
 
-    def remember(self, take: Take, lips: LipClip) -> None:
-        self._known[_key(take)] = lips
+    def remember(self, take: TakeFile, moving_seconds: float) -> None:
+        self._known[take.name, take.version] = moving_seconds
 
-    def accept(self, video: Path, text: str, earlier: Sequence[Take]) -> LipClip:
+    def accept(self, video: Path, text: str, earlier: Sequence[TakeFile]) -> float:
         """Raises unless this new take is as long as its words need, and like the text's earlier takes."""
         lips = self._cropped(video, text == TALK)
         moving = _moving_seconds(lips)
@@ -57,20 +54,16 @@ class TakeCheck:
                 raise VideoError(
                     f"the lips moved for only {moving:.1f} s. The talk is optional, and needs half a minute."
                 )
-            return lips
-        start, end = checked_speech(lips).moved
-        if end - start < least_seconds(text):
-            raise VideoError(
-                f"the lips moved for only {end - start:.1f} s. Say all of it, at your usual pace."
-            )
-        usual = sorted(_moving_seconds(one) for one in map(self.lips, earlier) if one is not None)
+            return moving
+        require_whole(lips, text)
+        usual = sorted(filter(None, map(self.moving_seconds, earlier)))
         # A lone earlier take may itself be the odd one.
         if len(usual) > 1 and not usual[0] / _MOST_PACE_RATIO <= moving <= usual[-1] * _MOST_PACE_RATIO:
             raise VideoError(
                 f"the lips moved for {moving:.1f} s, and in your other takes for {usual[0]:.1f} to "
                 f"{usual[-1]:.1f} s. Say it once, as before, or delete those takes."
             )
-        return lips
+        return moving
 
     def _cropped(self, video: Path, is_talk: bool) -> LipClip:
         try:
@@ -82,8 +75,10 @@ class TakeCheck:
         return lips
 
 
-def _key(take: Take) -> tuple[str, tuple[int, int]]:
-    return take.name, take.version
+def require_whole(lips: LipClip, text: str) -> None:
+    start, end = checked_speech(lips).moved
+    if end - start < _LEAST_SECONDS_A_WORD * (len(spoken_words(text)) - _UNSEEN_WORDS):
+        raise VideoError(f"the lips moved for only {end - start:.1f} s. Say all of it, at your usual pace.")
 
 
 def _moving_seconds(lips: LipClip) -> float:

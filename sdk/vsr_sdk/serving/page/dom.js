@@ -20,6 +20,17 @@ export function write(id, text) {
   if ($(id).textContent !== (text ?? "")) $(id).textContent = text ?? "";
 }
 
+const timers = new Map();
+
+// For a text that soon goes out of date.
+export function flash(id, text, seconds) {
+  write(id, text);
+  clearTimeout(timers.get(id));
+  timers.set(id, setTimeout(() => write(id, ""), seconds * 1000));
+}
+
+export const textItems = (texts, tag = "li") => () => texts.map((text) => element(tag, {}, text));
+
 const drawn = new Map();
 
 // Rebuilds a list only when its data has changed, and keeps the focus on the same control if that is left.
