@@ -18,7 +18,7 @@ from vsr_runtime.inference.engine import Engines
 from vsr_runtime.limits import MAX_TAKES
 from vsr_runtime.phrases.book import Book, Take
 from vsr_runtime.phrases.book_check import BookCheck, check_book, held_out_takes
-from vsr_runtime.recognizer import PromptSource, open_prompt
+from vsr_runtime.recognizer import PromptSource, Recognizer, open_prompt
 from vsr_runtime.streaming.takes import sample_of_take, samples_of_others
 from vsr_runtime.user import User
 from vsr_runtime.vision.extract import lips_of, naming
@@ -36,7 +36,7 @@ class PhraseBook:
 
     Args:
         prompt: A prompt to edit, as a path or bytes. Its tuned tensors and its other settings stay.
-        engine: As for `Recognizer`.
+        engine: As for `Recognizer`, or a `Recognizer`, whose running engine and backend the book then shares.
         backend: As for `Recognizer`.
 
     Raises:
@@ -44,10 +44,15 @@ class PhraseBook:
     """
 
     def __init__(
-        self, prompt: PromptSource = None, engine: PathLike | None = None, *, backend: str = "auto"
+        self,
+        prompt: PromptSource = None,
+        engine: PathLike | Recognizer | None = None,
+        *,
+        backend: str = "auto",
     ) -> None:
         loaded = open_prompt(prompt)
-        self._user = user = User(Engines(engine, backend).of(loaded), loaded)
+        engines = engine._engines if isinstance(engine, Recognizer) else Engines(engine, backend)
+        self._user = user = User(engines.of(loaded), loaded)
         self._book = Book(user.prompt)
         user.require_features()
         self._versions = (
@@ -62,7 +67,7 @@ class PhraseBook:
     @classmethod
     @contextmanager
     def editing(
-        cls, path: PathLike, engine: PathLike | None = None, *, backend: str = "auto"
+        cls, path: PathLike, engine: PathLike | Recognizer | None = None, *, backend: str = "auto"
     ) -> Iterator["PhraseBook"]:
         """Opens or starts the book at `path` for a `with` block, and saves it unless the block raises.
 

@@ -14,8 +14,8 @@ from vsr_runtime.errors import VsrError
 from vsr_sdk.cli.terminal import printable
 
 _SAME_NAME = (
-    "bench build calibrate compare crop demo doctor enroll export inspect live phrases prepare read "
-    "record study train"
+    "bench build calibrate compare crop demo doctor enroll erase export inspect live phrases prepare read "
+    "record serve study train"
 )
 _MODULES = {name: name for name in _SAME_NAME.split()} | {"eval": "evaluate", "import": "import_checkpoint"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
