@@ -70,7 +70,6 @@ def sentences() -> None:
             ),
             sep="\n",
         )
-        print(f"  sentences: {run.reliability('grammar')['sentences']}")
         truths += [clip.words for clip in run.clips]
         for name, own in results.items():
             own += run.transcripts[name]

@@ -2,17 +2,19 @@
 
 DATA holds grid/, commands/ and talk/. OUT gets a copy of grid-tiny-2 for each fit: without-PERSON/.
 VERSION_1 holds what `enroll` at commit 19e43e9 makes of `grid/s4/enroll`, as s4.npz, and of some people's
-`commands/PERSON/enroll`, as PERSON.npz. With it, the shipped weights are rewritten.
+`commands/PERSON/enroll`, as PERSON.npz. With it, the shipped weights, and the tests', are rewritten.
 """
 
 import argparse
 import json
 import math
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from vsr_calibration.engine_confidence import by_mode, store_calibrations, text_examples
 from vsr_calibration.phrase_examples import phrase_examples
@@ -47,6 +49,8 @@ _TINY_1_CAUTION = 0.3
 # The most at which the drawn speaker's version 1 prompt still reads their stored video.
 _VERSION_1_CAUTION = 0.06
 _DRAWN_PROMPT = Path(__file__).parents[1] / "tests/fixtures/v1/grid-tiny-1.npz"
+_TEST_WEIGHTS = Path(__file__).parents[1] / "tests/support/left_out_weights.json"
+_LEFT_OUT_FOR_TESTS = {"talk and s4": ["t1", "t2", "s4"], "s1": ["s1"], "j5": ["j5"]}
 Clips = list[tuple[LabelledClip, LipClip]]
 ByPerson = list[tuple[str, Example]]
 
@@ -105,9 +109,9 @@ def of_version_1_phrases(prompts: Path, data: Path) -> Iterator[Example]:
 
 
 def fitted(
-    examples: Iterable[tuple[str, Example]], without: str = "", text_caution: float = 1.0
+    examples: Iterable[tuple[str, Example]], without: Container[str] = (), text_caution: float = 1.0
 ) -> Calibrations:
-    modes = by_mode(example for person, example in examples if person != without)
+    modes = by_mode(example for person, example in examples if person not in without)
     return {
         mode: fit_calibration(own, caution=text_caution if mode == CLOSED else 1.0, from_nothing=True)
         for mode, own in modes.items()
@@ -158,9 +162,11 @@ def main(data: Path, out: Path, version_1: Path | None) -> None:
     examples = of_texts(nobody, *sentences_and_talk(data)) + of_phrases(nobody, data)
     for person in dict.fromkeys(person for person, _ in examples):
         copy = shutil.copytree(nobody.engine.folder, out / f"without-{person}", dirs_exist_ok=True)
-        store_calibrations(copy, fitted(examples, without=person))
+        store_calibrations(copy, fitted(examples, without=[person]))
     if version_1:
         ship(fitted(examples), data, version_1)
+        left_out = {name: fitted(examples, people) for name, people in _LEFT_OUT_FOR_TESTS.items()}
+        _TEST_WEIGHTS.write_bytes(TypeAdapter(dict[str, Calibrations]).dump_json(left_out, indent=1) + b"\n")
 
 
 if __name__ == "__main__":

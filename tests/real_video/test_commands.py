@@ -1,19 +1,41 @@
 """What real people and real cameras do must not become a command."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
-from helpers import SHARED, needs_real_video
+from helpers import ROOT, SHARED, needs_real_video
 from vsr_calibration import staging
+from vsr_calibration.engine_confidence import store_calibrations
 from vsr_runtime import extras
 from vsr_runtime.evaluation.folder import count_false_commands, evaluate
+from vsr_runtime.formats.calibration import Calibrations
+from vsr_runtime.formats.manifest import find_engine
 from vsr_runtime.text.labels import read_labels
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import Recognizer, enroll, extract_lips
 
 pytestmark = needs_real_video
 SEEN, PERSON = SHARED / "grid/seen", SHARED / "commands/j5"
+
+
+@pytest.fixture(scope="module")
+def without(tmp_path_factory):
+    """The default engine, with its verifier fitted without these people."""
+    stored = (ROOT / "tests/support/left_out_weights.json").read_bytes()
+    engines = {}
+    for people, weights in TypeAdapter(dict[str, Calibrations]).validate_json(stored).items():
+        engines[people] = shutil.copytree(find_engine(None), tmp_path_factory.mktemp("left-out") / "engine")
+        store_calibrations(engines[people], weights)
+    return engines
+
+
+@pytest.fixture(scope="module")
+def reader(without):
+    return Recognizer(without["s1"])
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +52,11 @@ def sentences(reader):
     return found
 
 
-def test_ordinary_talk_gives_hardly_any_command(reader):
-    assert count_false_commands({"base": reader}, SHARED / "talk/t1")["base"].per_clip <= 0.03
+def test_ordinary_talk_gives_hardly_any_command(without):
+    assert (
+        count_false_commands({"": Recognizer(without["talk and s4"])}, SHARED / "talk/t1")[""].per_clip
+        <= 0.03
+    )
 
 
 def test_a_last_word_that_was_not_said_is_hardly_ever_invented(reader, sentences):
@@ -80,10 +105,10 @@ def test_a_covered_mouth_gives_no_command(reader, sentences, cover):
 
 
 def test_a_persons_own_commands_are_learned_without_torch_and_their_other_speech_is_rejected(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, without
 ):
     monkeypatch.setattr(extras, "has", lambda *_: False)
-    readers = {"own": Recognizer(prompt=enroll(PERSON / "enroll", tmp_path / "own.npz").path)}
+    readers = {"own": Recognizer(without["j5"], enroll(PERSON / "enroll", tmp_path / "own.npz").path)}
     result = evaluate(readers, PERSON / "test")
     assert all(
         one.text in ("", clip.text) for one, clip in zip(result.transcripts["own"], result.clips, strict=True)
@@ -93,9 +118,10 @@ def test_a_persons_own_commands_are_learned_without_torch_and_their_other_speech
     )
 
 
-def test_enrolment_on_a_stranger_reads_new_clips_better_and_still_rejects_talk(tmp_path, reader):
+def test_enrolment_on_a_stranger_reads_new_clips_better_and_still_rejects_talk(tmp_path, without):
     pytest.importorskip("torch", reason="tuning needs the train extra")
-    report = enroll(SHARED / "grid/s4/enroll", tmp_path / "s4.npz")
+    reader = Recognizer(engine := without["talk and s4"])
+    report = enroll(SHARED / "grid/s4/enroll", tmp_path / "s4.npz", engine=engine)
     readers = {"base": reader, "own": reader.with_prompt(report.path)}
     scores = evaluate(readers, SHARED / "grid/s4/test").scores
     assert report.size < 500_000 and not report.left_out

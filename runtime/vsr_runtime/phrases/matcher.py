@@ -20,7 +20,7 @@ from vsr_runtime.text.normalisation import spoken_words
 
 _TEMPERATURE = 0.03
 _PART, _LONGER, _SHORTLIST = 0.6, 1.3, 4
-_PACE_STEP = 1.6
+_PACE_STEP, _COHORT_WEIGHT = 1.6, 0.3
 Retime = Callable[[float], Sample]
 """The same span, played this many times as fast and encoded again."""
 
@@ -149,10 +149,12 @@ class _Match:
             self.pace(phrase),
         )
         has_few = phrase != OTHER and np.count_nonzero(book.owners == phrase) < ENOUGH_TAKES
+        # A cosine distance is a squared chord. Chords vary alike for steady and unsteady speakers.
+        shift = book.cohort_shift(phrase, distances) if self._takes is book.takes else 0.0
+        chord = math.sqrt(distance) - _COHORT_WEIGHT * shift
         return {
-            # A cosine distance is a squared chord. Chords vary alike for steady and unsteady speakers.
-            "over_book_spread": math.sqrt(distance) - math.sqrt(book.book_spread[0]),
-            "over_phrase_spread": math.sqrt(distance) - math.sqrt(spread[0]),
+            "over_book_spread": chord - math.sqrt(book.book_spread[0]),
+            "over_phrase_spread": chord - math.sqrt(spread[0]),
             "worst_stretch": worst,
             "stretch_over_spread": worst - spread[1],
             "rival_share": float(logistic((self.distances[phrase] - rival) / _TEMPERATURE)),

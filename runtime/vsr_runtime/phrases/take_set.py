@@ -13,7 +13,7 @@ from vsr_runtime.phrases.projection import FOLDS, ProjectionFitter
 from vsr_runtime.phrases.samples import trajectory_of
 from vsr_runtime.phrases.warping import Warping, unit
 
-_NEIGHBOURS, _STRETCH_FRAMES = 2, 12
+_NEIGHBOURS, _STRETCH_FRAMES, _COHORT = 2, 12, 40
 # Where no phrase has two takes: the usual spread as a share of the distance to a rival, and its limit.
 _USUAL_SHARE, _USUAL_SPREAD = np.array([0.85, 1.0]), np.array([0.55, 0.65])
 # That of the steadiest speaker measured. Takes that are closer still are near copies, and understate it.
@@ -41,6 +41,7 @@ class TakeSet:
 
     def __init__(self, takes: Sequence[Exemplar], stored: StoredTakes | None = None) -> None:
         self.takes, self.owners = takes, np.array([take.record.phrase for take in takes])
+        self._cohorts: dict[int, tuple[np.ndarray, float]] = {}
         if stored and stored.index.scores:
             self._fit = stored.projection, stored.index.scores
 
@@ -74,6 +75,19 @@ class TakeSet:
 
     def spread(self, phrase: int) -> np.ndarray:
         return self._mean_spread((self.owners == phrase) & (phrase != OTHER), self.book_spread)
+
+    def cohort_shift(self, phrase: int, distances: np.ndarray) -> float:
+        """T-norm: how much further these distances put the other phrases than this phrase's own takes do.
+
+        On another day all takes lie further off, and that must not count against the right one.
+        """
+        if phrase not in self._cohorts:
+            cohort = np.flatnonzero((self.owners != phrase) & (self.owners != OTHER))
+            cohort, own = cohort[:: len(cohort) // _COHORT + 1], self.embedded[self.owners == phrase][:FOLDS]
+            usual = [Warping(take, self.embedded[cohort]).distances for take in own] if len(cohort) else 0
+            self._cohorts[phrase] = cohort, float(np.mean(usual))
+        cohort, usual = self._cohorts[phrase]
+        return float(distances[cohort].mean()) - usual if len(cohort) else 0.0
 
     def _mean_spread(self, among: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
         """Weighted, so that a mislabelled take does not widen what is accepted."""
