@@ -17,6 +17,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 from vsr_runtime.arrays import Floats, Pixels
@@ -76,7 +77,8 @@ def quantised(plain: Path, setting: str, crops: Pixels) -> Path:
     }
     if setting in ("dynamic-all", "static"):  # convolutions are quantised only once their norms are folded
         source, plain = plain, plain.with_name("folded.onnx")
-        quant_pre_process(source, plain, skip_symbolic_shape=True)
+        onnx.save(onnx.load(source), plain)  # in one file, as pre-processing loses external weights
+        quant_pre_process(plain, plain, skip_symbolic_shape=True)
     if setting in settings:
         quantize_dynamic(plain, path, **settings[setting])
     else:
