@@ -83,7 +83,8 @@ class Enroller:
         prompt, project = self._project.prompt.current(), self._project
         tunes = any(line.takes for line in lines if line.kind == "sentence")
         untunes = prompt.is_tuned and project.has_sentence_clips(project.choices)
-        return prompt.corrections if tunes or untunes else 0
+        talk = {take.path.name for line in lines if line.kind == "talk" for take in line.takes}
+        return sum(name not in talk for name in prompt.learned) if tunes or untunes else 0
 
     def review(self, lines: Sequence[Line]) -> None:
         """Looks at any takes that have changed, unless it is busy."""
@@ -169,6 +170,7 @@ class Enroller:
             resume=draft if resumes else None,
             not_commands=folder.talk if {"phrase", "talk"} <= recorded else None,
             force=True,
+            keep_corrections=not self.corrections_at_stake(lines),  # any at stake were given up in `start`
             on_progress=self._note,
         )
         if prompt.current().version != earlier.version or not folder.path.exists():

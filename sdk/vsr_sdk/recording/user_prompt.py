@@ -12,6 +12,7 @@ from vsr_runtime.decoding.transcript import Update
 from vsr_runtime.errors import PromptError, VsrError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.phrase_book import PhraseBook
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.text.normalisation import phrase_key
@@ -32,7 +33,8 @@ class LoadedPrompt:
     takes: Mapping[str, int] = field(default_factory=dict)
     """How many it holds of each phrase."""
     is_tuned: bool = False
-    corrections: int = 0
+    learned: tuple[str, ...] = ()
+    """The clip's name, or "", for each correction and each take of other speech."""
 
 
 class UserPrompt:
@@ -151,12 +153,13 @@ class UserPrompt:
             header, reader = load_prompt(path).header, self.base.with_prompt(path)
         except VsrError as error:
             return LoadedPrompt(path, version, problem=str(error))
-        counts = Counter(take.phrase for take in header.takes.takes) if header.takes else Counter[int]()
+        records = header.takes.takes if header.takes else ()
+        learned = tuple(take.name for take in records if take.corrected or take.phrase == OTHER)
+        counts = Counter(take.phrase for take in records)
         counts.update(header.templates.phrases if header.templates else ())
         takes = {text: counts[place] for place, text in enumerate(header.phrases)}
-        corrections = sum(take.corrected for take in header.takes.takes) if header.takes else 0
         found = partial(
-            LoadedPrompt, path, version, takes=takes, is_tuned=bool(header.tensors), corrections=corrections
+            LoadedPrompt, path, version, takes=takes, is_tuned=bool(header.tensors), learned=learned
         )
         try:
             reader.check()
