@@ -116,7 +116,7 @@ def joined_words(engine: Path, beside: Takes, words: Takes) -> None:
 
 
 def grid_pairs(grid: Path) -> None:
-    """The first two words of s1's sentences, such as "set red" and "set white". No fit has seen these cuts."""
+    """The first two words of s1's sentences, such as "set red" and "set white". No fit saw these cuts."""
     times, labels = defaultdict(list), defaultdict(list)
     with (grid / "word_times.csv").open() as file:
         for row in csv.DictReader(file):

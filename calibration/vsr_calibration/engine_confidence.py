@@ -124,9 +124,8 @@ def text_examples(
         *([DecoderConfig(manifest.decoder.kind, engine.text_tokenizer)] if manifest.decoder else []),
     ]
     for search in searches:
-        staged = TextExamples(
-            user.encode, Vocabulary(manifest.output, engine.tokenizer, search, engine.words), grammar, clips
-        )
+        vocabulary = Vocabulary(manifest.output, engine.tokenizer, search, engine.words)
+        staged = TextExamples(user.encode, vocabulary, grammar, clips, framing=engine.framing)
         for number in range(len(clips) + len(talk)):
             on_progress(
                 Progress(

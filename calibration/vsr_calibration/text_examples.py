@@ -3,6 +3,7 @@ from."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -18,7 +19,7 @@ from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.vision.gaps import LONGEST_BRIDGE_FRAMES
-from vsr_runtime.vision.lip_clip import LipClip
+from vsr_runtime.vision.lip_clip import Framing, LipClip
 
 Words = tuple[str, ...]
 Labelled = tuple[LipClip, Words]
@@ -41,9 +42,11 @@ class TextExamples:
         grammar: Grammar | None,
         clips: Sequence[Labelled],
         free: bool = True,
+        framing: Framing | None = None,
     ) -> None:
         """`grammar` is the usual one, if there is one. With `free`, free decoding gets examples too."""
         self._vocabulary, self._clips, self._rng = vocabulary, clips, np.random.default_rng(0)
+        self._framing, self._speech_of = framing, partial(speech_of, framing=framing)
         self._texts = list(dict.fromkeys(words for _, words in clips))
         self._usual = [self._language(grammar)] if grammar else []
         self._free = [self._language(None)] if free else []
@@ -55,28 +58,28 @@ class TextExamples:
         for view in staging.views_of(clip, _VIEWS, rng):
             wrong = [self._list(self._others(words)), self._list([self._one_word_off(words)])]
             yield from self._read(
-                number, "not on the list", speech_of(view), words, [*listed, *self._free, *wrong]
+                number, "not on the list", self._speech_of(view), words, [*listed, *self._free, *wrong]
             )
         if (bounds := self._word_bounds(clip, words)) is None:
             return
         first, end = bounds[0], bounds[-1]
         glitch = staging.with_gap(clip, int(rng.integers(first, end)), int(rng.integers(1, 4)))
-        yield from self._read(number, "a glitch", speech_of(glitch), words, listed)
+        yield from self._read(number, "a glitch", self._speech_of(glitch), words, listed)
         leisurely = staging.slowed(clip, rng.uniform(1.1, 1.5))
-        yield from self._read(number, "a glitch", speech_of(leisurely), words, listed)
+        yield from self._read(number, "a glitch", self._speech_of(leisurely), words, listed)
         for kind, staged in self._no_sentences(clip, bounds):
-            yield from self._read(number, kind, speech_of(staged), (), listed)
+            yield from self._read(number, kind, self._speech_of(staged), (), listed)
         for a, b in self._parts(len(words)):
-            part = speech_of(staging.part_of(clip, bounds[a], bounds[b]))
+            part = self._speech_of(staging.part_of(clip, bounds[a], bounds[b]))
             own = self._list([words[a:b], *self._pieces()])
             yield from self._read(
                 number, "unfinished" if a == 0 else "begun late", part, words[a:b], [*listed, own]
             )
-            yield from self._read(number, "more than the text", speech_of(clip), words, [own])
+            yield from self._read(number, "more than the text", self._speech_of(clip), words, [own])
 
     def of_talk(self, clip: LipClip, number: int) -> Iterator[Example]:
         """Of real speech that is no command."""
-        for speech in spans_of(clip):
+        for speech in spans_of(clip, framing=self._framing):
             yield from self._read(
                 number, REAL_TALK, speech, (), [*self._usual, self._list(self._others(()) + self._pieces())]
             )
@@ -117,7 +120,7 @@ class TextExamples:
 
     def _word_bounds(self, clip: LipClip, words: Words) -> list[int] | None:
         """The frame at which each word starts, and at which the last one ends."""
-        speech, graph = speech_of(clip), self._list([words]).graph
+        speech, graph = self._speech_of(clip), self._list([words]).graph
         if speech is None or graph.decoder is None:
             return None
         quick = replace(graph, decoder=graph.head or graph.decoder)

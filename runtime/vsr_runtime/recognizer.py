@@ -341,7 +341,7 @@ class Recognizer:
         options = PipelineOptions(
             spec=self.crop_spec,
             endpointing=self._options.endpointing,
-            framing=self._engine.manifest.framing,
+            framing=self._engine.framing,
             partials=partials,
             sparse_partials=partials and self.backend == "cpu" and self._engine.is_large,
             push_to_talk=push_to_talk,

@@ -53,7 +53,7 @@ class Engine:
             self.text_tokenizer = LlmTokenizer(read_engine_file(self.folder, LLM_TOKENIZER_FILE))
         # Format version 1 had no words and no verifier, but those of a built-in backbone are known.
         built_in = built_in_of(manifest.backbone) or manifest
-        self.words = manifest.words or built_in.words
+        self.words, self.framing = manifest.words or built_in.words, built_in.framing
         unfitted = [mode for mode, own in manifest.confidence.items() if not own.acceptance]
         wanted = {*unfitted, *map(tuned, unfitted)}
         known = {mode: own for mode, own in built_in.confidence.items() if mode in wanted}

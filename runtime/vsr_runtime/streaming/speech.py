@@ -31,20 +31,16 @@ class Speech:
         framing: Framing | None = None,
         picture: PictureQuality | None = None,
     ) -> "Speech":
-        longest = (framing or Framing()).longest_rest
+        framing = framing or Framing()
+        longest, padding = framing.longest_rest, (0, framing.padding)
         made_up = np.zeros(len(clip), bool) if clip.made_up is None else clip.made_up
         kept = np.ones(len(clip), bool)
         for first, end in runs_of(~(np.array(moving) | made_up)):
             if first and end < len(clip) and end - first > longest:
                 kept[first + longest // 4 : end - longest // 4] = False
-        return cls(
-            clip.crops[kept],
-            np.array(moving)[kept],
-            made_up[kept],
-            np.flatnonzero(kept),
-            clip.start,
-            picture or PictureQuality(),
-        )
+        ticks = np.pad(np.flatnonzero(kept), padding, "edge")
+        moves, made_up = (np.pad(np.array(flags)[kept], padding) for flags in (moving, made_up))
+        return cls(clip.crops[ticks], moves, made_up, ticks, clip.start, picture or PictureQuality())
 
     def __len__(self) -> int:
         return len(self.ticks)

@@ -40,6 +40,8 @@ class Framing:
     """At most. A span never waits for more of it than `Endpointing.pause`."""
     longest_rest: int = 8
     """A longer one inside a span is a hesitation, and is cut to half of this."""
+    padding: int = 0
+    """The last frame is repeated this often, for a backbone that learned from clips with long rests."""
 
 
 @dataclass(frozen=True, eq=False)
