@@ -47,7 +47,7 @@ _TALK_OF_EACH = 70
 # grid-tiny-1 has no speech head, so at the usual cost of a false command it would reject most sentences.
 _TINY_1_CAUTION = 0.5
 # About the most at which the drawn speaker's version 1 prompt still reads their stored video.
-_VERSION_1_CAUTION = 0.13
+_VERSION_1_CAUTION = 0.11
 _DRAWN_PROMPT = Path(__file__).parents[1] / "tests/fixtures/v1/grid-tiny-1.npz"
 _TEST_WEIGHTS = Path(__file__).parents[1] / "tests/support/left_out_weights.json"
 _LEFT_OUT_FOR_TESTS = {"talk and s4": ["t1", "t2", "s4"], "s1": ["s1"], "j5": ["j5"]}

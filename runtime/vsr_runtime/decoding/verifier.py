@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from vsr_runtime.decoding.evidence import logit
 from vsr_runtime.decoding.hypothesis import Completion, Evidence, Hypothesis
-from vsr_runtime.decoding.transcript import Diagnostics, Reason, Transcript
+from vsr_runtime.decoding.transcript import Diagnostics, Transcript
 from vsr_runtime.errors import EngineError
 from vsr_runtime.formats.calibration import (
     BIAS,
@@ -28,7 +28,7 @@ from vsr_runtime.formats.calibration import (
 SENSITIVITY = 0.5
 DEFAULT_WEIGHTS = Path(__file__).with_name("default_weights.json")
 # A text is worth asking about at this much lower odds than it takes to act on it.
-_SUGGESTION_ODDS = 15
+_SUGGESTION_ODDS = 20
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,11 @@ class Verifier:
             diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=None)),
         )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
-            reason: Reason = "no match" if hypothesis.has_speech or self.suggests(chance) else "no speech"
+            if self.suggests(chance):
+                return replace(result, reason="no match", suggestion=hypothesis.text)
             if self.accepts(self._chance_of_a_start(hypothesis)):
                 return replace(result, reason="unfinished")
-            return replace(
-                result, reason=reason, suggestion=hypothesis.text if self.suggests(chance) else None
-            )
+            return replace(result, reason="no match" if hypothesis.has_speech else "no speech")
         if hypothesis.word_features is None:
             whole, each = 1.0, [1.0]
         elif calibration is None:
