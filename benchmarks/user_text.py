@@ -1,4 +1,4 @@
-"""What habits from a text gain a user who keeps to them, and cost one who does not. No tensor is tuned."""
+"""What a text's n-gram LM gains a user who keeps to it, and costs one who does not. No tensor is tuned."""
 
 import argparse
 import random

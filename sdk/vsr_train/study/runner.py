@@ -28,6 +28,7 @@ from vsr_train.data.training_clip import TrainingClip, seconds_of
 from vsr_train.enrolment.evaluator import Evaluator
 from vsr_train.enrolment.held_out_check import tune_and_check
 from vsr_train.enrolment.tuning import Tuner, TuningSettings, default_tuning
+from vsr_train.hardware import explaining_out_of_memory
 from vsr_train.study.baselines import ADVERSARIAL, NEEDS_CORPUS, NONE, Baseline, Baselines, canonical_name
 from vsr_train.study.results import Result, Results, Run
 from vsr_train.study.speakers import Speaker
@@ -67,7 +68,8 @@ def run_study(
     if len({speaker.name for speaker in study.speakers}) < len(study.speakers):
         raise TrainingError("two speakers' folders have the same name. Rename one.")
     check_file_target(out / "runs" / "probe", force=True)
-    with TemporaryDirectory() as scratch:  # crops are pictures of faces
+    # Crops are pictures of faces, so they stay only in a cache that the user names.
+    with TemporaryDirectory() as scratch, explaining_out_of_memory("the study"):
         try:
             return _run_cells(study, methods, out, cache or Path(scratch), on_progress)
         finally:
