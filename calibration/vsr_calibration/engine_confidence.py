@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vsr_calibration.phrase_examples import phrase_examples
 from vsr_calibration.regression import Example, fit_calibration
+from vsr_calibration.splits import SPLITS_FILE, held_out
 from vsr_calibration.text_examples import Labelled, TextExamples
 from vsr_runtime.decoding.decoder import DecoderConfig
 from vsr_runtime.decoding.verifier import Verifier
@@ -20,7 +21,6 @@ from vsr_runtime.phrases.decoding_graph import Vocabulary
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, read_labels, videos_in
-from vsr_runtime.text.splits import SPLITS_FILE, held_out
 from vsr_runtime.user import User
 from vsr_runtime.vision.crop_many import crop_many
 from vsr_runtime.vision.extract import extract_lips

@@ -30,7 +30,7 @@ from vsr_runtime.phrases.book_check import BookCheck, Misfit, PhraseScore
 from vsr_runtime.progress import Progress
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.streaming.endpointer import Endpointing
-from vsr_runtime.streaming.stream import Stream
+from vsr_runtime.streaming.stream import Preview, Stream
 from vsr_runtime.text.labels import LeftOut
 from vsr_runtime.vision.extract import extract_lips
 from vsr_runtime.vision.frames import FrameOptions
@@ -69,6 +69,7 @@ __all__ = [
     "PhraseBook",
     "PhraseScore",
     "PictureQuality",
+    "Preview",
     "Progress",
     "PromptError",
     "ReaderScores",

@@ -166,7 +166,8 @@ def test_the_demo_leads_with_commands_fits_a_screen_and_never_asks_for_pytorch(m
         int(re.search(rf"(\d) of 8 {what}", output)[1]) for what in ("new takes", "are rejected")
     )
     base, personalised = map(int, re.search(r"(\d+)% without the prompt, and (\d+)%", output).groups())
-    assert right >= 6 and rejected == 8 and personalised < 0.75 * base and "paired test: helped" in output
+    assert right >= 5 and f"{8 - right} offered to confirm, and 0 wrong" in output
+    assert rejected == 8 and personalised < 0.75 * base and "paired test: helped" in output
 
 
 def test_the_examples_run(tmp_path):

@@ -69,9 +69,8 @@ class Verifier:
     def accepts(self, chance: float) -> bool:
         return chance >= self.threshold
 
-    def suggests(self, chance: float, beside: float = 0.0) -> bool:
-        """Whether its odds come near the threshold's, and near those of a likelier reading `beside` it."""
-        return _odds(chance) * _SUGGESTION_ODDS >= _odds(max(self.threshold, beside))
+    def suggests(self, chance: float) -> bool:
+        return _comes_near(chance, self.threshold)
 
     def verdict(self, hypotheses: Sequence[Hypothesis]) -> Verdict:
         """The likeliest that may be said. Each counts against those after it that have another text."""
@@ -90,17 +89,20 @@ class Verifier:
         return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
 
     def completion(self, verdict: Verdict) -> Completion:
-        hypothesis, accepted = verdict.hypothesis, self.accepts(verdict.chance)
-        is_its_own = accepted and hypothesis.start and hypothesis.start.text == hypothesis.text
-        if not is_its_own and self.suggests(self._chance_of_a_start(hypothesis), beside=verdict.chance):
-            return Completion.UNFINISHED
-        if accepted:
-            return Completion.OPEN if hypothesis.may_go_on else Completion.COMPLETE
-        return (
-            Completion.OPEN
-            if hypothesis.has_speech or self.suggests(verdict.chance)
-            else Completion.NO_SPEECH
+        hypothesis, start, accepted = (
+            verdict.hypothesis,
+            verdict.hypothesis.start,
+            self.accepts(verdict.chance),
         )
+        if not (hypothesis.has_speech or self.suggests(verdict.chance)):
+            return Completion.NO_SPEECH
+        if (
+            start
+            and not (accepted and start.text == hypothesis.text)
+            and _comes_near(self._alone(start).chance, verdict.chance)
+        ):
+            return Completion.UNFINISHED
+        return Completion.COMPLETE if accepted and not hypothesis.may_go_on else Completion.OPEN
 
     def transcript(self, verdict: Verdict) -> Transcript:
         hypothesis, chance, checks = verdict.hypothesis, verdict.chance, verdict.checks
@@ -114,7 +116,7 @@ class Verifier:
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
             if self.suggests(chance):
                 return replace(result, reason="no match", suggestion=hypothesis.text)
-            if self.accepts(self._chance_of_a_start(hypothesis)):
+            if hypothesis.start and self.accepts(self._alone(hypothesis.start).chance):
                 return replace(result, reason="unfinished")
             return replace(result, reason="no match" if hypothesis.has_speech else "no speech")
         if hypothesis.word_features is None:
@@ -140,9 +142,6 @@ class Verifier:
             {name: float(logistic(log_odds(own, hypothesis.evidence))) for name, own in weights.items()},
         )
 
-    def _chance_of_a_start(self, hypothesis: Hypothesis) -> float:
-        return self._alone(hypothesis.start).chance if hypothesis.start else 0.0
-
 
 @cache
 def default_acceptance(mode: str) -> Acceptance:
@@ -167,6 +166,10 @@ def sentence_features(calibration: Calibration, hypothesis: Hypothesis) -> np.nd
 
 def logistic(odds: np.ndarray | float) -> np.ndarray:
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+
+def _comes_near(chance: float, other: float) -> bool:
+    return _odds(chance) * _SUGGESTION_ODDS >= _odds(other)
 
 
 def _odds(chance: float) -> float:

@@ -92,7 +92,7 @@ LARGE_BYTES = 30_000_000
 class Manifest:
     backbone: BackboneId
     backbone_folder: str | None
-    """Where the backbone lay at export, relative to the engine. None for a built-in one."""
+    """Where the backbone lay at export: relative to the engine, unless on another drive. None if built in."""
     crop: CropSpec
     output: Output
     tokens: tuple[str, ...]

@@ -10,8 +10,6 @@ from vsr_runtime.limits import FPS, MAX_SECONDS
 from vsr_runtime.vision.lip_clip import Framing
 from vsr_runtime.vision.movement import FEWEST_MOVING_FRAMES
 
-LEAD_FRAMES = Framing.lead
-
 
 @dataclass(frozen=True)
 class Endpointing:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vsr_calibration.splits import SPLITS_FILE
 from vsr_runtime.errors import LabelError
 from vsr_runtime.text.labels import (
     LABEL_FILES,
@@ -17,7 +18,6 @@ from vsr_runtime.text.labels import (
     labelled,
     read_labels,
 )
-from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_runtime.text.tokenizer import CHARACTERS, WORD_START
 from vsr_train.data.splits import Listing, Splits, split_corpus
 from vsr_train.data.word_times import add_word_times

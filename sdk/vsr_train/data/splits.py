@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from vsr_calibration.splits import SPLIT_NAMES, read_splits
 from vsr_runtime.errors import LabelError
 from vsr_runtime.text.labels import LabelledClip, LeftOut
-from vsr_runtime.text.splits import SPLIT_NAMES, read_splits
 
 
 @dataclass(frozen=True)

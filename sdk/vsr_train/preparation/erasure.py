@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from vsr_calibration.splits import SPLITS_FILE
 from vsr_runtime.errors import LabelError, OutputError
-from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_runtime.text.table import read_table
 from vsr_train.preparation.embeddings import Embeddings
 from vsr_train.preparation.held_out import read_division

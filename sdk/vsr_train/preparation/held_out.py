@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vsr_calibration.splits import split_rows
 from vsr_runtime.errors import LabelError
 from vsr_runtime.limits import MIN_TAKES
-from vsr_runtime.text.splits import split_rows
 from vsr_train.preparation.tables import Entry, id_of, write_table
 
 PARTS = ("enroll", "validation", "test")

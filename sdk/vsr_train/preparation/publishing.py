@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vsr_calibration.splits import SPLITS_FILE
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.labels import LeftOut
-from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_train.preparation.held_out import FEWEST_CLIPS, Division, divide, read_division, write_division
 from vsr_train.preparation.records import Record, Records
 from vsr_train.preparation.speaker_sheets import update_sheets

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+from vsr_calibration.splits import SPLITS_FILE
 from vsr_runtime import extras
 from vsr_runtime.errors import BackboneError, LabelError, VideoError
 from vsr_runtime.formats.atomic import check_folder_target
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, LeftOut
-from vsr_runtime.text.splits import SPLITS_FILE
 from vsr_train.data.transcribe.heard_file import source_of
 from vsr_train.data.transcribe.sound import has_sound
 from vsr_train.data.transcribe.whisper import Whisper
