@@ -38,7 +38,7 @@ Message = dict[str, Any]
 def camera_loop(height: int | None) -> list[bytes]:
     """Four phrases as JPEGs with a sensor's noise. A height makes them 16:9, and None leaves them small."""
     clips = [list(read_video(COMMANDS / f"test/{number:02}.mp4")) for number in (1, 3, 5, 7)]
-    rng, jpegs = np.random.default_rng(0), []
+    rng, jpegs = np.random.default_rng(0), list[bytes]()
     noise = rng.normal(0, 2, (7, height or 288, (height or 162) * 16 // 9, 1)).round().astype(np.int16)
     for clip, following in zip(clips, clips[1:] + clips[:1], strict=True):
         shares = np.linspace(0, 1, REST_FRAMES)

@@ -15,7 +15,8 @@ from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.phrase_book import PhraseBook
-from vsr_runtime.phrases.book_check import ENOUGH_TAKES, BookCheck
+from vsr_runtime.phrases.book_check import BookCheck
+from vsr_runtime.phrases.pruning import ENOUGH_TAKES
 from vsr_runtime.progress import Progress
 from vsr_sdk import enrolment
 from vsr_sdk.recording.clip_folder import TakeFile

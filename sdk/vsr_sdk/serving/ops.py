@@ -25,7 +25,7 @@ _MAX_PLAYED_BYTES = 64 << 20
 
 
 def _op(function: Op) -> Op:
-    OPS[function.__name__] = validate_call(function, config=ConfigDict(arbitrary_types_allowed=True))
+    OPS[function.__name__] = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
     return function
 
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from vsr_runtime.errors import OutputError, PromptError
 from vsr_runtime.formats.atomic import write_file
 from vsr_sdk.recording.project import SCRIPT_FILE
-from vsr_sdk.serving.user import SETTINGS_FILE
+from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE
 
 _RECORDED_BY_THE_PAGE = re.compile(
-    rf"{re.escape(SCRIPT_FILE)}|{re.escape(SETTINGS_FILE)}|prompt-\d+\.npz|take-\d+\.(mp4|webm)"
+    "|".join(
+        [*map(re.escape, (SCRIPT_FILE, SETTINGS_FILE, LOG_FILE)), r"prompt-\d+\.npz|take-\d+\.(mp4|webm)"]
+    )
 )
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _LONGEST_NAME = 60
