@@ -10,11 +10,8 @@ from vsr_runtime.formats.atomic import write_file
 from vsr_sdk.recording.project import SCRIPT_FILE
 from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE
 
-_RECORDED_BY_THE_PAGE = re.compile(
-    "|".join(
-        [*map(re.escape, (SCRIPT_FILE, SETTINGS_FILE, LOG_FILE)), r"prompt-\d+\.npz|take-\d+\.(mp4|webm)"]
-    )
-)
+_RECORDS = "|".join(map(re.escape, (SCRIPT_FILE, SETTINGS_FILE, LOG_FILE)))
+_RECORDED_BY_THE_PAGE = re.compile(rf"{_RECORDS}|prompt-\d+\.npz|take-\d+\.(mp4|webm)")
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _LONGEST_NAME = 60
 
