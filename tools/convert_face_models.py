@@ -162,7 +162,7 @@ class Converter:
         if (scale := self.scales.get(self.operand(op))) is None:
             return self.emit("Pad", [self.operand(op), self.weight(pads)])
         # Only channels are padded. As a convolution that stays in the blocked layout, and applies the scale.
-        widening = np.pad(np.diag(scale), [pads[1::4], (0, 0)])
+        widening = np.pad(np.diag(scale), np.array([pads[1::4], (0, 0)]))
         return self.emit("Conv", [self.operand(op), self.weight(widening[..., None, None])])
 
     def resize_bilinear(self, op: Any) -> str:

@@ -117,7 +117,7 @@ class _Rewriter:
 
     def _rectifier(self, node: ir.Node) -> _Quantised:
         maps = self._input(operands(node)[0])
-        limits = maps.zero, round(min(maps.zero + _ceiling(node) / maps.scale, 255))
+        limits = maps.zero, round(min(float(maps.zero + _ceiling(node) / maps.scale), 255.0))
         if limits == (0, 255):
             return maps
         inputs = [maps.value, *(self._constant(np.array(limit, np.uint8)) for limit in limits)]

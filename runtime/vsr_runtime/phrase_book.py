@@ -159,10 +159,9 @@ class PhraseBook:
         self._versions[target] = self._prompt().save(Path(path), force, self._versions.get(target))
 
     def _prompt(self) -> Prompt:
+        has_learned = self._book.exemplars or self._user.prompt.takes
         # A prompt without phrases reads the engine's grammar, which a user of own phrases never chose.
-        if not self._book.texts and not (
-            self._reads_more or (self._reads_more is None and self._book.exemplars)
-        ):
+        if not self._book.texts and not (self._reads_more or (self._reads_more is None and has_learned)):
             raise PromptError("the book has no phrase. Add one before you save it.")
         rules = self._user.prompt.header.grammar or self._user.engine.manifest.grammar
         return self._book.prompt(rules if self._reads_more else None, bool(self._reads_more and not rules))

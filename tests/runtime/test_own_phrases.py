@@ -192,6 +192,7 @@ def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
     book, result = PhraseBook(), Recognizer().read(takes[FIRST][0])
     rng = np.random.default_rng(0)
     for number in range(30):
+        book._book._recorded.clear()  # as if it were opened again on another day
         frames = rng.integers(-7, 8, (8, *result.sample.frames.shape), np.int8)
         book._book.add(f"phrase {number}", [("", replace(result.sample, frames=one)) for one in frames])
     book.correct(result, "phrase 3")

@@ -12,6 +12,7 @@ import pytest
 
 from helpers import CLIP, FIXTURES, GRID_GRAMMAR, PROMPT, SAID, TEST, cli, retake, rows_of
 from phrase_fixtures import FIRST, SECOND, THIRD, read_with
+from vsr_calibration import staging
 from vsr_runtime import VERSION
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.phrases.book import Book
@@ -58,7 +59,8 @@ def test_a_grammar_suggests_too_and_stays_when_the_suggestion_is_confirmed(lips)
     assert (asked.text, asked.suggestion) == ("", SAID)
     for prompt in (PROMPT, None):
         book = PhraseBook(prompt)
-        book.correct(Recognizer(prompt=prompt).read(lips), SAID)
+        for take in (lips, staging.slowed(lips, 1.1)):
+            book.correct(Recognizer(prompt=prompt).read(take), SAID)
         assert load_prompt(book.to_bytes()).header.grammar == GRID_GRAMMAR
         assert read_with(book, lips).text == SAID
 
@@ -91,7 +93,9 @@ def test_one_correction_leaves_a_prompt_of_sentences_readable(tmp_path, takes):
     book.correct(Recognizer(prompt=PROMPT).read(takes[None][0]), "Water")
     book.save(tmp_path / "a.npz")
     reader = Recognizer(prompt=tmp_path / "a.npz")
-    assert (reader.read(CLIP).text, reader.read(takes[None][0]).text) == (SAID, "Water")
+    assert reader.read(CLIP).text == SAID
+    book.correct(reader.read(takes[None][1]), "Water")
+    assert read_with(book, takes[None][2]).text == "Water"
 
 
 def test_a_prompt_that_cannot_be_read_back_is_not_saved_over_another(tmp_path, stored):
@@ -181,6 +185,27 @@ def test_a_full_phrase_drops_a_mislabelled_take_first_and_keeps_each_day(book, t
     assert book.dropped[0].id == ids[-1] and days.keys() <= {take.id for take in book.takes}
 
 
+def test_correcting_a_recorded_clip_and_undoing_it_leaves_the_recording(book, takes):
+    before = book.takes
+    for text in (None, FIRST):
+        book.remove_take(book.correct(read_with(book, takes[FIRST][0]), text))
+        assert book.takes == before
+
+
+def test_the_only_correction_of_a_grammar_can_be_undone(lips, reader):
+    book = PhraseBook()
+    id = book.correct(reader.read(lips), None)
+    (book := PhraseBook(book.to_bytes())).remove_take(id)
+    assert read_with(book, lips) == reader.read(lips)
+
+
+def test_a_single_take_is_only_ever_suggested(takes):
+    book = PhraseBook()
+    book.add(FIRST, takes[FIRST][:1])
+    result = read_with(book, takes[FIRST][1])
+    assert (result.text, result.suggestion) == ("", FIRST)
+
+
 def test_a_mislabelled_take_counts_for_little(book, takes):
     result = read_with(book, takes[THIRD][3])
     book.correct(like(result, 1)[0], FIRST)
@@ -188,10 +213,13 @@ def test_a_mislabelled_take_counts_for_little(book, takes):
     assert (result.text or result.suggestion) == THIRD and result.alternatives[0].share > 0.9
 
 
-def test_many_phrases_outgrow_500_kb_sooner_than_lose_needed_takes(takes):
+@pytest.mark.parametrize(("phrases", "each", "reopened"), [(45, 3, True), (26, 5, False)])
+def test_a_book_outgrows_500_kb_sooner_than_lose_needed_or_new_takes(takes, phrases, each, reopened):
     book, sample = PhraseBook(), Recognizer().read(takes[FIRST][0]).sample
-    for number in range(45):
-        frames = np.random.default_rng(number).integers(-7, 8, (3, *sample.frames.shape), np.int8)
+    for number in range(phrases):
+        if reopened:
+            book._book._recorded.clear()
+        frames = np.random.default_rng(number).integers(-7, 8, (each, *sample.frames.shape), np.int8)
         book._book.add(f"phrase {number}", [("", replace(sample, frames=one)) for one in frames])
     assert len(book.to_bytes()) > 500_000 and not book.dropped
 
@@ -224,5 +252,6 @@ def test_a_version_2_book_with_corrections_opens_whole_and_reads_no_worse():
 def test_a_new_book_carries_over_corrections_and_other_speech_but_no_recordings(takes):
     earlier, book = load_prompt(CORRECTED), PhraseBook()
     book.add(earlier.header.phrases[0], takes[FIRST][:3])
+    assert book._book.left_behind(earlier) == 1
     assert book._book.carry_over(earlier) == 4 and book.phrases == earlier.header.phrases[:1]
     assert {take.id for take in book.takes[3:]} < {take.record.id for take in Book(earlier).exemplars}

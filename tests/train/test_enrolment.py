@@ -275,7 +275,7 @@ def test_a_frozen_front_end_runs_once_a_batch_and_tunes_as_it_does_at_every_step
     backbone, passes = load_backbone(), []
 
     def tuned():
-        tuner = Tuner(backbone, Recipe.parse("cat+lora-att+adapter"), replace(QUICK, steps=6), 0)
+        tuner = Tuner(backbone, Recipe.parse("cat"), replace(QUICK, steps=6), 0)
         with backbone.network.front_end.register_forward_hook(lambda _, __, out: passes.append(len(out))):
             tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
         return torch.cat([value.ravel() for value in tuner.values().values()])

@@ -45,6 +45,8 @@ class Hypothesis:
     """Whether a longer text that may be said starts with this one."""
     start: "Hypothesis | None" = None
     """The beginning of a longer text, which the speech may be instead."""
+    is_verifiable: bool = True
+    """False if nothing shows how near a match must be. It is then suggested at best."""
     allowed: bool = True
     """False for the user's other speech, and for a phrase that may not be said now."""
 

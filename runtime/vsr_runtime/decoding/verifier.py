@@ -29,6 +29,7 @@ SENSITIVITY = 0.5
 DEFAULT_WEIGHTS = Path(__file__).with_name("default_weights.json")
 # A text is worth asking about at this much lower odds than it takes to act on it.
 _SUGGESTION_ODDS = 20
+_UNVERIFIED = 0.25
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,12 @@ class Verifier:
         return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
 
     def completion(self, verdict: Verdict) -> Completion:
-        hypothesis, start, accepted = (
-            verdict.hypothesis,
-            verdict.hypothesis.start,
-            self.accepts(verdict.chance),
-        )
+        hypothesis, accepted = verdict.hypothesis, self.accepts(verdict.chance)
         if not (hypothesis.has_speech or self.suggests(verdict.chance)):
             return Completion.NO_SPEECH
-        if (
-            start
-            and not (accepted and start.text == hypothesis.text)
-            and _comes_near(self._alone(start).chance, verdict.chance)
-        ):
+        start = hypothesis.start
+        is_longer = start is not None and not (accepted and start.text == hypothesis.text)
+        if start and is_longer and _comes_near(self._alone(start).chance, verdict.chance):
             return Completion.UNFINISHED
         return Completion.COMPLETE if accepted and not hypothesis.may_go_on else Completion.OPEN
 
@@ -137,10 +132,8 @@ class Verifier:
             return Verdict(hypothesis, {})
         calibration = self.calibrations.get(hypothesis.mode)
         weights = (calibration and calibration.acceptance) or default_acceptance(hypothesis.mode)
-        return Verdict(
-            hypothesis,
-            {name: float(logistic(log_odds(own, hypothesis.evidence))) for name, own in weights.items()},
-        )
+        checks = {name: float(logistic(log_odds(own, hypothesis.evidence))) for name, own in weights.items()}
+        return Verdict(hypothesis, checks).at_most(1.0 if hypothesis.is_verifiable else _UNVERIFIED)
 
 
 @cache

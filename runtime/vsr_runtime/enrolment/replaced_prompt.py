@@ -57,10 +57,15 @@ class ReplacedPrompt:
                 f"{_holds(self.prompt, len(learned))}, and these clips may not be the same person's. "
                 f"If they are, add --keep-corrections. If not, write to {_ELSEWHERE}"
             )
+        if lost := book.left_behind(self.prompt):
+            raise EnrolmentError(
+                f"nothing was written, as {self.prompt.source} holds {lost} corrections of phrases that "
+                f"these clips lack. Add clips of those phrases, or write to {_ELSEWHERE}"
+            )
         book.carry_over(self.prompt)
         held = {take.frames.tobytes() for take in book.exemplars}
         kept = sum(take.frames.tobytes() in held for take in learned)
-        rest = " The rest were of phrases that these clips lack, or did not fit." * (kept < len(learned))
+        rest = " The rest did not fit." * (kept < len(learned))
         return f"Kept {kept} of the {len(learned)} earlier corrections and takes of other speech.{rest}"
 
 

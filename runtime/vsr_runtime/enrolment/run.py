@@ -86,7 +86,9 @@ def enroll(
             notes.append(
                 replaced.carry_into(book, Verifier(learner.calibrations), bool(job.keep_corrections))
             )
-        notes += [f"The book was full, so {len(book.dropped)} older takes made room."] if book.dropped else []
+        notes += (
+            [f"The book was full, so {len(book.dropped)} earlier takes made room."] if book.dropped else []
+        )
         reads_more = tuned is not None or (earlier is not None and _reads_sentences(earlier))
         notes += [_NARROWED] if not reads_more and grammar is None and job.own_commands is None else []
         prompt = book.prompt(learner.rules if reads_more else None, dictation=reads_more and grammar is None)

@@ -41,6 +41,8 @@ class Book:
         self._prompt, self.texts = prompt, list(prompt.header.phrases)
         self.exemplars = list(map(_with_id, exemplars_of(prompt.takes)))
         self._stored = self.exemplars, prompt.takes
+        self._recorded: set[str] = set()
+        """The ids of what was recorded since the book was opened, which is never dropped."""
         self.dropped: list[Take] = []
         """What has made room for newer takes since the book was opened."""
 
@@ -75,6 +77,13 @@ class Book:
                 for corrected in (False, True):
                     self._add(text, [take for take in learned if take.record.corrected == corrected])
         return len(set(self.exemplars) - before)
+
+    def left_behind(self, earlier: Prompt) -> int:
+        """How many of an earlier prompt's corrections `carry_over` would not bring."""
+        old = Book(earlier).exemplars
+        recorded = {take.record.phrase for take in old if not take.record.corrected} - {OTHER}
+        absent = {phrase for phrase in recorded if self._find(earlier.header.phrases[phrase]) is None}
+        return sum(take.record.corrected and take.record.phrase in absent for take in old)
 
     def require_room_for(self, text: str) -> None:
         if self._find(text) is None and len(self.texts) >= MAX_PHRASES:
@@ -121,15 +130,20 @@ class Book:
             self.require_room_for(text)
             phrase, self.texts = len(self.texts), [*self.texts, text.strip()]
         # A take that is there twice would be scored against itself.
-        known = {take.frames.tobytes(): take for take in self.exemplars if take.record.phrase == phrase}
-        new = [known.setdefault(take.frames.tobytes(), _with_id(_under(take, phrase))) for take in takes]
-        # A correction replaces any other label that the same take had.
-        relabelled = {take.frames.tobytes() for take in takes if take.record.corrected}
-        kept = [take for take in self.exemplars if take in new or take.frames.tobytes() not in relabelled]
+        known = {_identity(take): take for take in self.exemplars if take.record.phrase == phrase}
+        new = [known.setdefault(_identity(take), _with_id(_under(take, phrase))) for take in takes]
+        # A correction replaces an earlier correction of the same take, and never a recording.
+        relabelled = {_identity(take) for take in takes if take.record.corrected}
+        kept = [take for take in self.exemplars if take in new or _identity(take) not in relabelled]
         kept = list(dict.fromkeys([*kept, *new]))
+        self._recorded.update(take.record.id for take in new if not take.record.corrected)
         header = replace(self._prompt.header, phrases=tuple(self.texts), takes=None)
+        fresh = [take for take in kept if take in new or take.record.id in self._recorded]
         dropped = surplus(
-            kept, new, USUAL_BYTES - PROJECTION_BYTES - Prompt(header, self._prompt.tensors).size
+            kept,
+            fresh,
+            all(take.record.corrected for take in new),
+            USUAL_BYTES - PROJECTION_BYTES - Prompt(header, self._prompt.tensors).size,
         )
         self.dropped += map(self.take_of, dropped)
         self._keep([take for take in kept if take not in dropped])
@@ -167,6 +181,13 @@ def _under(take: Exemplar, phrase: int) -> Exemplar:
     )
 
 
+def _identity(take: Exemplar) -> tuple[bytes, bool]:
+    return take.frames.tobytes(), take.record.corrected
+
+
 def _with_id(take: Exemplar) -> Exemplar:
-    id = take.record.id or sha256_of(take.frames.tobytes() + str(take.record.phrase).encode())[:8]
+    id = (
+        take.record.id
+        or sha256_of(take.frames.tobytes() + f"{take.record.phrase} {take.record.corrected}".encode())[:8]
+    )
     return Exemplar(replace(take.record, id=id), take.frames)

@@ -85,6 +85,7 @@ class PhraseMatcher:
             words=timed_words(words, np.column_stack([bounds[:-1], bounds[1:]]), [1.0] * len(words)),
             evidence=evidence,
             allowed=phrase in self.allowed,
+            is_verifiable=phrase not in self.allowed or len(self.takes.takes) > 1,
             may_go_on=starts_another(text, self.allowed),
         )
 

@@ -16,19 +16,20 @@ _PHRASES_WORTH_OF_OTHERS = 4
 _RECORD_BYTES = 40
 
 
-def surplus(takes: Sequence[Exemplar], new: Sequence[Exemplar], room: int) -> list[Exemplar]:
+def surplus(
+    takes: Sequence[Exemplar], new: Sequence[Exemplar], only_corrections: bool, room: int
+) -> list[Exemplar]:
     """Never one of `new`. The book outgrows `room` bytes sooner than leave a phrase with too few takes.
 
     Recordings and corrections of a phrase are separate pools, and a correction displaces only corrections.
     """
-    kept, dropped = list(takes), list[Exemplar]()
-    only_corrections = all(take.record.corrected for take in new)
+    kept, dropped, spared = list(takes), list[Exemplar](), set(new)
     while True:
         counts, is_over = Counter(map(_pool, kept)), sum(map(_bytes, kept)) > room
         fullness = {
             take: counts[_pool(take)] / (_PHRASES_WORTH_OF_OTHERS if take.record.phrase == OTHER else 1)
             for take in kept
-            if take not in new and take.record.corrected >= only_corrections
+            if take not in spared and take.record.corrected >= only_corrections
         }
         fullest = max(fullness, key=fullness.__getitem__, default=None)
         if fullest is None or fullness[fullest] <= (ENOUGH_TAKES if is_over else _MOST_TAKES):

@@ -84,8 +84,8 @@ class TakeSet:
         if phrase not in self._cohorts:
             cohort = np.flatnonzero((self.owners != phrase) & (self.owners != OTHER))
             cohort, own = cohort[:: len(cohort) // _COHORT + 1], self.embedded[self.owners == phrase][:FOLDS]
-            usual = [Warping(take, self.embedded[cohort]).distances for take in own] if len(cohort) else 0
-            self._cohorts[phrase] = cohort, float(np.mean(usual))
+            own_distances = [Warping(take, self.embedded[cohort]).distances for take in own]
+            self._cohorts[phrase] = cohort, float(np.mean(own_distances)) if len(cohort) else 0.0
         cohort, usual = self._cohorts[phrase]
         return float(distances[cohort].mean()) - usual if len(cohort) else 0.0
 

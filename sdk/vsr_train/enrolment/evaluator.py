@@ -80,7 +80,8 @@ class Evaluator:
 
 def floored(scores: Floats) -> Floats:
     """(clips, texts) log-probabilities, in which a text too long for a clip is its least likely that fits."""
-    return np.maximum(scores, np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True))
+    least = np.where(np.isfinite(scores), scores, 0).min(axis=1, keepdims=True)
+    return np.asarray(np.maximum(scores, least))
 
 
 def _with_last_cached(read: Reading) -> Reading:

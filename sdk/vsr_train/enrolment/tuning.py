@@ -26,13 +26,14 @@ from vsr_train.training.validation import Reading, adapted_reading
 
 _WARM_UP_STEPS = 10
 _DISFLUENT = 0.2
-# Data echoing (Choi et al., arXiv 1907.05550): a pool of batches is gone through several times.
-_POOL_BATCHES, _PASSES = 24, 3
+_POOL_BATCHES = 24
 _LARGE_PARAMETERS = 50_000_000
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
-# Far milder than a backbone's: one face is to be learned, and the gradient noise of other faces slows that.
-_AUGMENTATION = AugmentationConfig(4, spliced=0.8, silent=0.02, timing=0.7, shape=0.4, appearance=0.3)
+# Each is the augmentation, and how often a pool of batches is gone through (data echoing, arXiv 1907.05550).
+# Tuned weights overfit a minute of video. Prompts underfit it, and strong augmentation only slows them.
+_FOR_WEIGHTS = AugmentationConfig(6, spliced=0.8, silent=0.02, timing=1.1, shape=1.0, appearance=0.8), 1
+_FOR_PROMPTS = AugmentationConfig(4, spliced=0.8, silent=0.02, timing=0.7, shape=0.4, appearance=0.3), 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class TuningSettings:
     """At the vision level. By default, the most that any of the methods declares."""
     rate_scale: float = 1.0
     """Multiplies each method's own learning rate."""
-    augmentation: AugmentationConfig = _AUGMENTATION
+    augmentation: AugmentationConfig | None = None
+    """By default, what suits the method."""
     language_steps: int | None = None
     frames_at_once: int = 800
     """A batch of long clips goes through the network in parts, which bounds the memory."""
@@ -50,7 +52,7 @@ class TuningSettings:
 def default_tuning(network: LipReader) -> TuningSettings:
     """A large network takes seconds a step on a processor, so it takes fewer and longer steps."""
     is_large = sum(weight.numel() for weight in network.parameters()) > _LARGE_PARAMETERS
-    return TuningSettings(steps=150, rate_scale=1.3, frames_at_once=400) if is_large else TuningSettings()
+    return TuningSettings(steps=100, rate_scale=1.3, frames_at_once=400) if is_large else TuningSettings()
 
 
 class _Stage:
@@ -87,6 +89,7 @@ class Tuner:
         The earlier clips are gone, so against forgetting the result is both prompts' weighted mean.
         """
         self._new_share = new_share
+        self._augmentation, self._passes = _FOR_PROMPTS if adaptation.is_prompt else _FOR_WEIGHTS
         self._hardware = Hardware.best()
         self._network = self._hardware.place(backbone.network)
         self.backbone, self._adaptation, self.seed = backbone, adaptation, seed
@@ -132,7 +135,7 @@ class Tuner:
                 yield _Stage(level, own, rates, steps or max(map(adaptation.steps, own)))
 
     def _batches(self, takes: Sequence[TrainingClip], level: Level) -> Batches:
-        drawn, grammar = self._settings.augmentation, self.backbone.grammar
+        drawn, grammar = self._settings.augmentation or self._augmentation, self.backbone.grammar
         if level == "language":  # spliced sentences have no word order to learn
             drawn = replace(drawn, spliced=0)
         if self._network.speech_head is not None and grammar is not None:
@@ -142,9 +145,9 @@ class Tuner:
         return Batches(takes, self._network.config, self.backbone.tokenizer, drawn, self.seed, classes)
 
     def _echoed(self, batches: Batches, steps: range) -> Iterator[list[Batch]]:
-        for first in range(0, len(steps), _POOL_BATCHES * _PASSES):
-            own = steps[first : first + _POOL_BATCHES * _PASSES]
-            pool = (self._prepared(batches[step]) for step in own[::_PASSES])
+        for first in range(0, len(steps), _POOL_BATCHES * self._passes):
+            own = steps[first : first + _POOL_BATCHES * self._passes]
+            pool = (self._prepared(batches[step]) for step in own[:: self._passes])
             yield from islice(cycle(pool), len(own))
 
     def _prepared(self, batch: Batch) -> list[Batch]:

@@ -29,6 +29,11 @@ class Adaptation(ABC):
     def changes_front_end(self) -> bool:
         """If not, `run` also takes the front end's features in place of views."""
 
+    @property
+    def is_prompt(self) -> bool:
+        """Whether it changes only what the layers are given, and none of their weights."""
+        return False
+
     def level(self, name: str) -> Level:
         """Enrolment tunes the vision level first."""
         return "vision"

@@ -19,7 +19,7 @@ _BOTTLENECK = 8
 class _Adapter(Method):
     setting = "bottleneck"
     learning_rate = 0.01
-    steps = 240
+    steps = 160
     beside: ClassVar[type[Sublayer]]
 
     @classmethod

@@ -13,6 +13,7 @@ class Addition(Method):
     name = "add"
     learning_rate = 0.09
     steps = 360
+    is_prompt = True
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:

@@ -27,6 +27,7 @@ class Method(Hooks, ABC):
     learning_rate: ClassVar[float]
     steps: ClassVar[int]
     """How many it needs at that rate. Choose both with `study --cross-validate`."""
+    is_prompt: ClassVar[bool] = False
     setting: ClassVar[str | None] = None
     """What the number in `name:number` sets."""
     level: ClassVar[Level] = "vision"

@@ -14,6 +14,7 @@ class Concatenation(Method):
     name = "cat"
     learning_rate = 0.9
     steps = 360
+    is_prompt = True
     setting = "length"
 
     @classmethod

@@ -48,7 +48,7 @@ class ConvLora(_Lora):
 
     name = stored_as = "lora-conv"
     learning_rate = 0.005
-    steps = 240
+    steps = 160
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:
@@ -82,7 +82,7 @@ class AttentionLora(_Lora):
 
     name = stored_as = "lora-att"
     learning_rate = 0.007
-    steps = 240
+    steps = 160
 
     @classmethod
     def slots(cls, network: LipReader, size: int | None) -> list[Slot]:

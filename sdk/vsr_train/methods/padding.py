@@ -15,6 +15,7 @@ class Padding(Method):
     name = "pad"
     learning_rate = 0.15
     steps = 360
+    is_prompt = True
     setting = "number of layers"
 
     @classmethod

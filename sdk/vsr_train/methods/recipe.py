@@ -36,9 +36,9 @@ MAX_SIZE = MAX_PROMPT_TOKENS
 _PRESETS = {"yeo": "pad+lora-block+lora-att"}
 # Best first. On a large network, Yeo et al. gain most from the padding prompt, and most of all with LoRA.
 _DEFAULTS = (
-    "lora-att+adapter",
-    "lora-att:4+adapter:4",
-    "lora-att:2+adapter:2",
+    "lora+adapter",
+    "lora:4+adapter:4",
+    "lora:2+adapter:2",
     "pad+lora-att:2",
     "pad+lora-att:1",
     "lora-att:2+adapter:1",
@@ -106,6 +106,10 @@ class Recipe(Adaptation):
     @property
     def changes_front_end(self) -> bool:
         return any(method.changes_front_end() for method, _ in self.parts)
+
+    @property
+    def is_prompt(self) -> bool:
+        return all(method.is_prompt for method, _ in self.parts)
 
     def level(self, name: str) -> Level:
         return METHODS[name.partition(".")[0]].level
