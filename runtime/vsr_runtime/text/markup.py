@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 _SOUNDS = (
-    r"applau\w+|laugh\w*|chuckl\w+|cough\w*|sigh(?:s|ing)?|gasps?|sniffs?|throat|breath(?:s|es|ing)?|cheer(?:s|ing)"
+    r"applau\w+|laugh\w*|chuckl\w+|cough\w*|sigh(?:s|ing)?|gasps?|sniffs?|clear\w+.throat|breath(?:s|es|ing)"
     r"|\w*audible|unintelligible|indistinct\w*|crosstalk|foreign|unk|blank.audio|no.speech|_+|(?:in|ex)hales?"
+    r"|cheer(?:s|ing)|music|noise|silence|pause|sound|clapping"
 )
-# In round brackets after other words, these may be part of a command: "Volume (music)".
-_SOUNDS_OR_WORDS = rf"(?=[^\[\]()<>{{}}*]{{0,60}}\b(?:{_SOUNDS}|music|noise|silence|pause|sound|clapping)\b)"
+_NAMES_A_SOUND = rf"(?=[^\[\]()<>{{}}*]{{0,60}}\b(?:{_SOUNDS})\b)"
 _SPEAKER = r"(?:speaker|spk)[ _]?(?:\d+|turn|[a-z]\b)"
 _STYLING = re.compile(
     r"""</?(?:[ibusvc]|em|strong|font|span|p)(?:[ .][^<>]*)?> | <[\d:.]{8,}>  # HTML and WebVTT
@@ -24,18 +24,16 @@ _STYLING = re.compile(
 _NEVER_SAID = re.compile(
     rf"""<br\ ?/?> | \\(?-i:N) | [\u266a-\u266c]                      # line breaks and musical notes
     | [\[(]{_SPEAKER}[\])]:? | ^\W{{0,3}}{_SPEAKER}\ ?:               # [SPEAKER_00]:, Speaker 1:
-    | [\[<{{*]{_SOUNDS_OR_WORDS}[^\[\]<>{{}}*]*[\]>}}*] | \[_[\w\ ]+\]  # [Music], <unk>, [_BEG_]
-    | (?:^\({_SOUNDS_OR_WORDS}|\((?=[^()]{{0,60}}\b(?:{_SOUNDS})\b))[^()]*\)""",
+    | [\[<{{*]{_NAMES_A_SOUND}[^\[\]<>{{}}*]*[\]>}}*] | \[_[\w\ ]+\]  # [Music], <unk>, [_BEG_]
+    | ^\ *\({_NAMES_A_SOUND}[^()]*\)  # only in front: after other words, it may be "Volume (music)".""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
-    r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([A-Z][A-Z\s,'-]{3,}\) | ^\*[^*\n]*\*$  # any sound or name
-    | ^-\  | ^[\u266a-\u266c].*                                                        # a dash, lyrics""",
+    r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([^()]*\) | ^\*[^*\n]*\*$  # any sound or name
+    | ^-\  | ^[\u266a-\u266c].*                                           # a dash, lyrics""",
     re.MULTILINE | re.VERBOSE,
 )
-_NAME = re.compile(
-    r"^(?:- ?)?([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2})(?: \([^()]*\))?:(?:\s|$)", re.M
-)
+_NAME = re.compile(r"^(?:- ?)?([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2}) ?:(?:\s|$)", re.M)
 
 
 def label_text(written: str) -> str:
