@@ -22,6 +22,7 @@ from vsr_train.data.transcribe.sound import RATE, read_sound, split_at_pauses
 from vsr_train.data.transcribe.whisper import Heard
 from vsr_train.preparation import embeddings, run
 from vsr_train.preparation.clip_files import encode_video
+from vsr_train.preparation.clustering import Groups
 from vsr_train.preparation.run import PreparationJob, prepare_corpus
 from vsr_train.study.speakers import speakers_held_out_of
 
@@ -152,6 +153,35 @@ def test_an_erased_person_leaves_nothing_behind_and_does_not_come_back(
     traces += [row["file_name"] for row in rows[7:]]
     assert [trace for trace in traces if trace.lower() in everything_in(corpus)] == []
     assert len(stamps(corpus)) == 7 and len(list(corpus.glob("speakers/*"))) == 1
+
+
+@pytest.mark.parametrize("erasing", [["--erase", "speaker0001"], ["--erase-dropped"], []])
+def test_the_name_of_an_erased_or_dropped_speaker_goes_to_nobody_else(tmp_path, monkeypatch, erasing):
+    raw, out = tmp_path / "raw", tmp_path / "corpus"
+    monkeypatch.setattr(run, "FaceNetwork", Mock())
+    monkeypatch.setattr(embeddings.Embeddings, "make", Mock())
+    monkeypatch.setattr(
+        embeddings.Embeddings,
+        "of",
+        lambda _, keys: Groups.of_clips(
+            np.zeros((len(keys), 1), np.float32), np.zeros(len(keys), np.float32)
+        ),
+    )
+
+    def speakers_after_adding(name, text):
+        shutil.copy(ENROLL / name, raw)
+        (raw / name).with_suffix(".txt").write_text(text)
+        prepare_corpus(PreparationJob(raw, FACE_MODEL, workers=1), out)
+        return [row["speaker"] for row in table(out / "metadata.csv")]
+
+    raw.mkdir()
+    assert speakers_after_adding(*ROWS[0]) == ["speaker0001"]
+    (out / "metadata.csv").write_text("file_name,text,speaker\n")
+    if erasing:
+        cli("prepare", "--out", out, *erasing)
+    assert speakers_after_adding(*ROWS[1]) == ["speaker0002"]
+    cli("prepare", "--out", out, "--erase", "speaker0001")
+    assert len(stamps(out)) == len(table(out / "metadata.csv")) == 1
 
 
 def test_dropping_everyone_and_erasing_them_leaves_no_face(prepared, corpus):

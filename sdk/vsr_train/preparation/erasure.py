@@ -11,6 +11,7 @@ from vsr_train.preparation.embeddings import Embeddings
 from vsr_train.preparation.held_out import read_division
 from vsr_train.preparation.publishing import LOOKALIKES, SHARED, PreparationReport, leftovers, publish
 from vsr_train.preparation.records import RECORDS, Record, Records, label_digest, speaker_key
+from vsr_train.preparation.speakers import NUMBERED_NAME
 from vsr_train.preparation.tables import Entry, id_of, last_speakers, read_entries, write_table
 from vsr_train.preparation.workers import started_workers
 
@@ -43,11 +44,14 @@ def erase(
             clip for clip, name in speaker_of.items() if name in names or (dropped and clip not in listed)
         }
         changed = dict(_trimmed(by_key, doomed, names))
-        for name in names | _given_names(by_key, doomed, speaker_of, names):
+        spared = speaker_of.keys() - doomed
+        gone = set(speaker_of.values()) - {speaker_of[clip] for clip in spared}
+        numbered = set(filter(NUMBERED_NAME.fullmatch, gone))  # so that no new person gets one of these
+        for name in names | numbered | _given_names(by_key, doomed, speaker_of, names):
             records.mark_erased(speaker=name)
         for key in changed:
             records.mark_erased(key)
-        spared = speaker_of.keys() - doomed  # a file with no record is a killed run's, and may show anyone
+        # A file with no record is a killed run's, and may show anyone.
         for path in [*leftovers(corpus, spared), *corpus.rglob(".*.partial"), *_cached_crops(caches)]:
             _delete(path)
         Embeddings(corpus).clear()

@@ -1,6 +1,6 @@
 """Builds a corpus from a tree of recordings, or brings one up to date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -23,14 +23,14 @@ from vsr_train.preparation.face_network import WHERE_TO_GET, FaceNetwork
 from vsr_train.preparation.held_out import read_division
 from vsr_train.preparation.publishing import LOOKALIKES, SHARED, PreparationReport, publish, write_left_out
 from vsr_train.preparation.recordings import find_recordings, key_of, label_of
-from vsr_train.preparation.records import ERASED, RECORDS, Record, Records, label_digest
+from vsr_train.preparation.records import ERASED, RECORDS, Record, Records, label_digest, speaker_key
 from vsr_train.preparation.speakers import (
     Appearance,
     Identities,
     identities,
     worth_embedding,
 )
-from vsr_train.preparation.tables import Entry, read_entries, write_table
+from vsr_train.preparation.tables import Entry, id_of, last_speakers, read_entries, write_table
 from vsr_train.preparation.workers import Workers, started_workers
 from vsr_train.training.process_group import joined_process_group
 
@@ -91,7 +91,8 @@ def prepare_corpus(
             processes.wait_for_all()
             if not processes.leads:
                 return None
-            found = _who_is_who(ours, others, embeddings, job.threshold) if ours else Identities()
+            is_retired = _retired_names(records, entries)
+            found = _who_is_who(ours, others, embeddings, job.threshold, is_retired) if ours else Identities()
             report = _publish(out, job, found, left_out, workers, on_progress)
             embeddings.clear()
     return report
@@ -182,11 +183,24 @@ def _cut(
         on_progress(Progress("cutting", done, len(cuts), note))
 
 
+def _retired_names(records: Records, entries: Sequence[Entry]) -> Callable[[str], bool]:
+    """Those of erased and dropped people. If a new person got one, `--erase` with it would hit them too."""
+    listed = {id_of(entry.name) for entry in entries}
+    dropped = {
+        speaker_key(name) for clip, name in last_speakers(records.corpus).items() if clip not in listed
+    }
+    return lambda name: name in dropped or records.is_erased(speaker=name)
+
+
 def _who_is_who(
-    ours: list[Appearance], others: dict[Path, list[Appearance]], embeddings: Embeddings, threshold: float
+    ours: list[Appearance],
+    others: dict[Path, list[Appearance]],
+    embeddings: Embeddings,
+    threshold: float,
+    is_retired: Callable[[str], bool],
 ) -> Identities:
     own, *theirs = ((clips, embeddings.of([one.key for one in clips])) for clips in (ours, *others.values()))
-    return identities(own, dict(zip(others, theirs, strict=True)), threshold)
+    return identities(own, dict(zip(others, theirs, strict=True)), threshold, is_retired)
 
 
 def _publish(

@@ -1,7 +1,8 @@
 """Who is who. A clip that has a speaker keeps them, and the others join a known speaker or a new one."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from vsr_train.preparation.clustering import Groups, cluster, near_pairs
 
 Item = TypeVar("Item")
+NUMBERED_NAME = re.compile(r"speaker\d{4,}")
 _CLIPS_PER_KNOWN_SPEAKER = 12
 # The distance within which dlib trained the faces of one person to lie.
 _MAY_BE_ONE_PERSON = 0.6
@@ -70,15 +72,23 @@ def worth_embedding(clips: Sequence[Appearance]) -> list[Appearance]:
     ]
 
 
-def identify(clips: Sequence[Appearance], faces: Groups, threshold: float, by_clip: bool = False) -> People:
-    """New speakers get the next free numbers, or with `by_clip` the name of their first clip."""
+def identify(
+    clips: Sequence[Appearance],
+    faces: Groups,
+    threshold: float,
+    is_retired: Callable[[str], bool],
+    by_clip: bool = False,
+) -> People:
+    """New speakers get numbers neither in use nor retired, or with `by_clip` their first clip's name."""
     taken, seen = {clip.speaker.casefold() for clip in clips}, ~np.isnan(faces.variances)
     clips = [clip for clip, shows in zip(clips, seen, strict=True) if shows]
     faces = Groups.of_clips(faces.centres[seen], faces.variances[seen])
     known = {name: index for index, name in enumerate(sorted({clip.speaker for clip in clips} - {""}))}
     labels = cluster(faces, np.array([known.get(clip.speaker, -1) for clip in clips], int), threshold)
     names = dict(enumerate(known))
-    fresh = (name for number in count(1) if (name := f"speaker{number:04}") not in taken)
+    fresh = (
+        name for number in count(1) if (name := f"speaker{number:04}") not in taken and not is_retired(name)
+    )
     for clip, label in zip(clips, labels.tolist(), strict=True):
         if label not in names:
             names[label] = str(clip.path) if by_clip else next(fresh)
@@ -95,10 +105,15 @@ def lookalikes(people: People) -> list[tuple[str, str, float]]:
     ]
 
 
-def identities(ours: Faces, others: dict[Path, Faces], threshold: float) -> Identities:
-    people, shared = identify(*ours, threshold), []
+def identities(
+    ours: Faces,
+    others: dict[Path, Faces],
+    threshold: float,
+    is_retired: Callable[[str], bool] = lambda _: False,
+) -> Identities:
+    people, shared = identify(*ours, threshold, is_retired), []
     for corpus, faces in others.items():
-        theirs = identify(*faces, threshold, by_clip=True)
+        theirs = identify(*faces, threshold, is_retired, by_clip=True)
         pairs = near_pairs(people.faces, theirs.faces, threshold)
         shared += [
             SharedSpeaker(people.names[one], corpus, theirs.names[other], apart)
