@@ -54,7 +54,7 @@ class ClipFolder:
 
     def add(self, text: str, video: Path) -> TakeFile:
         table = LabelTable(self.path)
-        used = {Path(name).stem.lower() for name in self.file_names()}
+        used = {path.stem.lower() for path in self.files()}
         stems = (f"take-{number:03}" for number in count(1))
         stem = next(stem for stem in stems if stem not in used and not table.mentions(stem))
         path = (self.path if text else self.talk) / f"{stem}{video.suffix}"
@@ -94,9 +94,9 @@ class ClipFolder:
 
         return restore
 
-    def file_names(self) -> set[str]:
-        """Of every clip that is here or has been set aside."""
-        return {path.name for folder in (self.path, self.talk, self._removed) for path in folder.glob("*")}
+    def files(self) -> list[Path]:
+        """With every clip that is here or has been set aside."""
+        return [path for folder in (self.path, self.talk, self._removed) for path in folder.glob("*")]
 
     def _has(self, name: str) -> bool:
         return (self.path / name).exists()

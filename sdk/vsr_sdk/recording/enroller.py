@@ -12,18 +12,20 @@ from vsr_runtime import extras
 from vsr_runtime.errors import EnrolmentError, VsrError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.prompt_file import load_prompt
-from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.phrase_book import PhraseBook
 from vsr_runtime.phrases.book_check import BookCheck
 from vsr_runtime.phrases.pruning import ENOUGH_TAKES
 from vsr_runtime.progress import Progress
+from vsr_runtime.text.normalisation import phrase_key
 from vsr_sdk import enrolment
 from vsr_sdk.recording.clip_folder import TakeFile
 from vsr_sdk.recording.outcome import Outcome
 from vsr_sdk.recording.project import Project
-from vsr_sdk.recording.script import Line
+from vsr_sdk.recording.script import TALK, Line
 from vsr_sdk.recording.take_check import TakeCheck
+from vsr_sdk.recording.take_origin import origins
+from vsr_sdk.recording.user_prompt import LoadedPrompt
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,10 @@ class Enroller:
 
     def shortfall(self, lines: Sequence[Line]) -> str | None:
         """What must still be recorded before enrolment is of any use."""
+        keeps_takes = not self._project.prompt.current().has_templates
         for line in lines:
-            if line.kind == "phrase" and not line.learned and len(self.usable(line)) < ENOUGH_TAKES:
+            is_kept = line.learned and keeps_takes
+            if line.kind == "phrase" and not is_kept and len(self.usable(line)) < ENOUGH_TAKES:
                 return f"Enrolment needs {ENOUGH_TAKES} takes of each phrase. Record more of {line.text!r}."
         sentences = [len(self.usable(line)) for line in lines if line.kind == "sentence"]
         if sentences and sum(sentences) < MIN_TAKES:
@@ -156,12 +160,11 @@ class Enroller:
         """Over a copy of the prompt, whose corrections `enroll` keeps. The user is read all the while."""
         prompt, folder = self._project.prompt, self._project.folder
         earlier = prompt.current()
+        if earlier.reader is None and earlier.path == prompt.next_path():
+            raise EnrolmentError(f"{earlier.problem} Enrolling would overwrite it, so move it away first.")
         if earlier.path and (earlier.takes or earlier.reader):
             write_file(draft, earlier.path)
-        elif earlier.path == prompt.next_path():
-            raise EnrolmentError(f"{earlier.problem} Enrolling would overwrite it, so move it away first.")
-        if resumes := draft.exists() and self._holds_more_than_the_clips(draft):
-            self._remove_deleted_takes(draft, lines)
+        resumes = draft.exists() and self._prepare_to_resume(draft, earlier, lines)
         recorded = {line.kind for line in lines if line.takes}
         report = enrolment.enroll(
             [(take.path, line.text) for line in lines if line.kind != "talk" for take in line.takes],
@@ -181,23 +184,25 @@ class Enroller:
         write_file(out, draft)
         prompt.current()
 
-    def _holds_more_than_the_clips(self, prompt: Path) -> bool:
-        """Whether it has takes or sentences from elsewhere, which an enrolment from the start would lose."""
-        header, project = load_prompt(prompt).header, self._project
-        records = header.takes.takes if header.takes else ()
-        names = {take.name for take in records if take.phrase != OTHER and not take.corrected}
-        reads_sentences = header.tensors and (header.grammar or header.dictation or not header.phrases)
-        return not names <= project.folder.file_names() or bool(
-            reads_sentences and not project.has_sentence_clips(project.choices)
-        )
-
-    def _remove_deleted_takes(self, prompt: Path, lines: Sequence[Line]) -> None:
-        deleted = self._project.folder.file_names() - {
-            take.path.name for line in lines for take in line.takes
-        }
-        with self._project.prompt.editing(prompt) as book:
-            for take in (take for take in book.takes if take.name in deleted):
-                book.remove_take(take.id)
+    def _prepare_to_resume(self, draft: Path, earlier: LoadedPrompt, lines: Sequence[Line]) -> bool:
+        """Whether the draft holds more than the clips can give again. If so, deleted takes leave it."""
+        stored, project = load_prompt(draft), self._project
+        header = stored.header
+        texts = {take.path: phrase_key(line.text) for line in lines for take in line.takes}
+        has_more = bool(header.tensors or header.habits or header.grammar or header.dictation)
+        resumes = has_more and not project.has_sentence_clips(project.choices)
+        if earlier.reader is None:  # it is another engine's, and its file stays
+            return resumes or not {*map(phrase_key, header.phrases)} <= {*texts.values()}
+        if stored.takes is None:  # `enroll` learns version 1's phrases anew, and refuses to forget one
+            return resumes or bool(header.phrases)
+        found = origins(stored, project.folder.files(), project.prompt.engine, self._note)
+        if not resumes and all(clip or take.text is None for take, clip in found.items()):
+            return False
+        with project.prompt.editing(draft) as book:
+            for take, clip in found.items():
+                if clip and texts.get(clip) != phrase_key(take.text or TALK):
+                    book.remove_take(take.id)
+        return True
 
     def _check_takes(self, lines: Sequence[Line]) -> None:
         takes = [take for line in lines for take in line.takes]

@@ -35,6 +35,8 @@ class LoadedPrompt:
     is_tuned: bool = False
     learned: tuple[str, ...] = ()
     """The clip's name, or "", for each correction and each take of other speech."""
+    has_templates: bool = False
+    """Format version 1's takes, which an enrolment must learn anew from clips."""
 
 
 class UserPrompt:
@@ -159,7 +161,13 @@ class UserPrompt:
         counts.update(header.templates.phrases if header.templates else ())
         takes = {text: counts[place] for place, text in enumerate(header.phrases)}
         found = partial(
-            LoadedPrompt, path, version, takes=takes, is_tuned=bool(header.tensors), learned=learned
+            LoadedPrompt,
+            path,
+            version,
+            takes=takes,
+            is_tuned=bool(header.tensors),
+            learned=learned,
+            has_templates=bool(header.templates),
         )
         try:
             reader.check()
