@@ -21,6 +21,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.text.labels import read_labels
 from vsr_sdk import PhraseBook
 from vsr_sdk.recording import recorder
+from vsr_sdk.serving.address import opener
 
 ESCAPE, END, HOME, LEFT = "\ue00c", "\ue010", "\ue011", "\ue012"
 MARKUP, WATER = "<img src=x>", "水をください"
@@ -279,7 +280,9 @@ def test_the_browsers_own_camera_gives_a_take(reader, tmp_path):
     """A busy computer drops frames, and the page then asks again by itself."""
     frames = [*[take(0, 0)[0]] * 25, *take(0, 0), *[take(0, 0)[-1]] * 60]
     with record(reader, tmp_path / "clips", ["Nurse"]) as server, chromium(tmp_path, frames) as page:
-        page.open(server)
+        with opener(tmp_path / "clips", server.address) as url:
+            page.browser.get(url)
+            page.shows("main", "Start")
         page.until(lambda: page["crop"].is_displayed() and "are good" in page["warning"].text)
         page.press(" ")
         page.shows("notice", "Saved")

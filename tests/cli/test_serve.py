@@ -4,12 +4,14 @@ import http.client
 import json
 import math
 import os
+import queue
 import shutil
 import signal
 import struct
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -29,16 +31,20 @@ from socket_client import (
     enrolled_clip,
     folder_of,
     frames_of,
+    model_of,
     named,
     new_clip,
     serve,
     takes_of,
 )
 from vsr_runtime.errors import OutputError
+from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_sdk import PhraseBook, Recognizer
+from vsr_sdk.cli import serving
 from vsr_sdk.serving.backlog import Backlog
 from vsr_sdk.serving.limits import Limits
 from vsr_sdk.serving.ops import OPS
+from vsr_sdk.serving.users import UserFolder
 
 NURSE, WATER, PAIN = (new_clip(phrase) for phrase in range(3))
 
@@ -166,6 +172,36 @@ def test_enrolling_a_new_phrase_keeps_those_of_a_prompt_from_elsewhere(server, u
     assert PhraseBook(users / "alice.npz").phrases == ("Nurse", "Water", "Pain", "Lights")
 
 
+def test_takes_from_elsewhere_are_not_taken_for_the_clips_that_share_their_names(server, users, reader):
+    book = PhraseBook(None, reader)
+    book.add("Nurse", sorted(folder_of(users.parent / "other", takes_of("Nurse")).glob("*.mp4")))
+    book.save(users / "carol.npz")
+    folder_of(users / "carol", takes_of("", "Water", count=4)[4:])
+    with client(server, "carol") as app:
+        app.ask("add_phrase", text="Water")
+        for kept in (4, 3):
+            app.enrol()
+            takes = PhraseBook(users / "carol.npz", reader).takes
+            assert takes[:3] == book.takes and [take.text for take in takes[3:]] == ["Water"] * kept
+            app.ask("remove_clip", name=f"take-00{5 - kept}.mp4")
+
+
+def test_a_version_1_prompt_is_enrolled_over_only_with_clips_of_each_phrase_and_keeps_its_tensors(tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/v1/phrases.npz", file := tmp_path / "dan.npz")
+    before, old = file.read_bytes(), load_prompt(file)
+    folder_of(tmp_path / "dan", takes_of("Lights"))
+    with serve(Recognizer("grid-tiny-1"), tmp_path) as server, client(server, "dan") as app:
+        app.ask("add_phrase", text="Lights")
+        with pytest.raises(Refused, match="Record more of"):
+            app.enrol()
+        assert file.read_bytes() == before
+        folder_of(tmp_path / "dan", takes_of("", *old.header.phrases)[3:])
+        app.enrol()
+    new = load_prompt(file)
+    assert set(new.header.phrases) == {"Lights", *old.header.phrases}
+    assert old.tensors and new.network == old.network
+
+
 def test_a_name_is_never_a_path(server, users, prompts):
     (users.parent / "outside.npz").write_bytes(prompts[0])
     (users / "notes").mkdir()
@@ -224,9 +260,43 @@ def test_the_next_person_with_an_erased_name_inherits_nothing(server, users, pro
     with client(server, "alice") as app:
         app.ask("log", request={"time": 1, "text": "Nurse"})
     cli("erase", "alice", "--users", users, "--yes")
+    assert not (users / "alice").exists()
     (users / "alice.npz").write_bytes(prompts[1])
     with client(server, "alice") as app:
         assert app.ask("status")["requests"] == []
+
+
+def test_only_what_is_ours_by_its_contents_is_listed_or_erased(server, users):
+    script = '{"phrases": [], "with_sentences": true, "own_sentences": [], "from_file": []}'
+    files = {"app/settings.json": '{"theme": "dark"}', "app/requests.json": "[]", "film/script.json": "{}"}
+    files |= {
+        "film/take-1.mp4": "",
+        "bob/thesis.doc": "",
+        "alice/requests.json": "{",
+        "eve/script.json": script,
+    }
+    for name, text in files.items():
+        (users / name).parent.mkdir(exist_ok=True)
+        (users / name).write_text(text)
+    np.savez(users / "weights.npz", np.zeros(3))
+    folder_of(users / "fay", [("Nurse", NURSE), ("", WATER)])
+    before = set(users.rglob("*"))
+    with client(server) as app:
+        assert app.ask("users")["users"] == ["alice", "bob", "eve", "fay"]
+        causes = {
+            "app": "no user",
+            "film": "no user",
+            "weights": "weights",
+            "bob": "thesis",
+            "alice": "requests",
+        }
+        for name, cause in causes.items():
+            with pytest.raises(Refused, match=cause):
+                app.ask("erase", name=name)
+        assert set(users.rglob("*")) == before
+        for name in ("eve", "fay"):
+            app.ask("erase", name=name)
+            assert not (users / name).exists()
 
 
 def test_the_erase_command_asks_first_and_leaves_a_link_alone(users):
@@ -339,6 +409,8 @@ def test_the_server_answers_its_own_page_and_apps_with_the_secret_alone(server):
     assert (
         get(server, root, Host=f"example.com:{port}") == get(server, root, Sec_Fetch_Site="same-site") == 403
     )
+    opened = {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}
+    assert [get(server, path, **opened) for path in (root, root + "page.js", "/")] == [200, 403, 403]
     assert get(server, root + "../server.py") == get(server, root + ".address.json") == 404
     for origin in ("http://example.com", "null", f"http://127.0.0.1:{port + 1}"):
         with pytest.raises(InvalidStatus, match="403"):
@@ -357,6 +429,22 @@ def test_the_address_stays_until_others_could_read_its_secret(reader, users):
     with serve(reader, users) as third:
         assert third.address.port == first.address.port and third.address.secret != first.address.secret
     assert file.stat().st_mode & 0o777 == 0o600 and third.address.secret in file.read_text()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+def test_the_browser_is_given_a_private_file_and_not_the_secret(reader, users, monkeypatch):
+    opened, file = queue.Queue(), users.resolve() / ".open.html"
+
+    def look_and_stop(_):
+        secret = json.loads((users / ".address.json").read_text())["secret"]
+        assert opened.get(timeout=60) == file.as_uri()
+        assert file.stat().st_mode & 0o777 == 0o600 and secret in file.read_text()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(serving.webbrowser, "open", opened.put)
+    monkeypatch.setattr(serving, "time", SimpleNamespace(sleep=look_and_stop))
+    serving.serve_until_stopped(UserFolder(model_of(reader), users), 0, True, "text")
+    assert not file.exists()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGTERM")

@@ -5,7 +5,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
@@ -18,6 +18,7 @@ from vsr_sdk.cli.commands import options
 from vsr_sdk.cli.terminal import show
 from vsr_sdk.recording.script import Script
 from vsr_sdk.recording.sentences import sentences_for
+from vsr_sdk.serving.address import opener
 from vsr_sdk.serving.server import Server
 from vsr_sdk.serving.user import Model
 from vsr_sdk.serving.users import Users
@@ -55,12 +56,13 @@ def open_model(engine: str | None, backend: str, takes: int, sentences: int) -> 
 def serve_until_stopped(users: Users, port: int, browser: bool, output_format: str) -> None:
     server = Server(users, port)
     users.model.reader.warmup()
-    with server, suppress(KeyboardInterrupt):
+    with server, ExitStack() as cleanup, suppress(KeyboardInterrupt):
         page, socket = server.address.page, server.address.socket
         show(json.dumps({"page": page, "socket": socket}) if output_format == "json" else page)
         show(f"Open the page in a browser on this computer. Apps connect to {socket}", err=True)
         show("Ctrl+C stops. The address will be the same next time.", err=True)
-        if browser:  # a text browser would not return
-            threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()
+        if browser:  # in a thread, as a text browser would not return
+            url = cleanup.enter_context(opener(users.root, server.address))
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         while True:
             time.sleep(0.5)  # a signal that another thread took is handled only on waking

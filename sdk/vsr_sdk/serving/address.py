@@ -3,7 +3,8 @@
 import os
 import secrets
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from pydantic import Field
 from vsr_runtime.errors import OutputError
 from vsr_sdk.recording.json_file import JsonFile
 
-HOST, ADDRESS_FILE = "127.0.0.1", ".address.json"
+HOST, ADDRESS_FILE, OPENER_FILE = "127.0.0.1", ".address.json", ".open.html"
 # Below the ports that systems lend to outgoing connections, one of which could take ours between two starts.
 _PORTS = range(20_000, 32_768)
 _OWNER_ONLY = 0o600
@@ -46,6 +47,23 @@ def listen(folder: Path, port: int = 0) -> tuple[socket.socket, Address]:
     if (address := Address(listener.getsockname()[1], secret)) != stored:
         file.write(address)
     return listener, address
+
+
+@contextmanager
+def opener(folder: Path, address: Address) -> Iterator[str]:
+    """The URL of an owner-only file that leads to the page. All accounts can see a browser's command line."""
+    path = folder.resolve() / OPENER_FILE
+    redirect = f'<meta http-equiv="refresh" content="0; url={address.page}">'
+    try:
+        path.unlink(missing_ok=True)
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _OWNER_ONLY), "w") as file:
+            file.write(f'<!doctype html>{redirect}<title>vsr-sdk</title><a href="{address.page}">Open</a>')
+    except OSError as error:
+        raise OutputError(f"{path}: cannot write ({error.strerror}). Add --no-browser.") from error
+    try:
+        yield path.as_uri()
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def _make_private(path: Path) -> bool:

@@ -103,13 +103,15 @@ class Server:
 
     def _admitted(self, request: Request) -> str | None:
         """The path below the secret. The host is checked against DNS rebinding."""
-        host, origin, site = (
-            ", ".join(request.headers.get_all(name)) for name in ("Host", "Origin", "Sec-Fetch-Site")
-        )
-        is_own = (
-            host in self._hosts and origin in ("", f"http://{host}") and site in ("", "none", "same-origin")
+        host, origin, site, destination = (
+            ", ".join(request.headers.get_all(name))
+            for name in ("Host", "Origin", "Sec-Fetch-Site", "Sec-Fetch-Dest")
         )
         root = f"/{self.address.secret}/"
+        # To a browser, the file that opens the page is another site.
+        opens_page = destination == "document" and len(request.path) == len(root)
+        is_own_site = opens_page or site in ("", "none", "same-origin")
+        is_own = host in self._hosts and origin in ("", f"http://{host}") and is_own_site
         if is_own and secrets.compare_digest(request.path[: len(root)].encode(), root.encode()):
             return request.path[len(root) :].partition("?")[0]
         return None

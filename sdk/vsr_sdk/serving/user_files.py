@@ -1,35 +1,55 @@
 """Which files of a users' folder are whose. A name is looked up among them, and is never used as a path."""
 
+import json
 import re
 import shutil
 import unicodedata
+from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 
-from vsr_runtime.errors import OutputError, PromptError
+from vsr_runtime.errors import OutputError, PromptError, VsrError
 from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.text.labels import LABEL_FILES, VIDEO_SUFFIXES
+from vsr_sdk.recording.label_table import LabelTable
 from vsr_sdk.recording.project import SCRIPT_FILE
-from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE
+from vsr_sdk.recording.script import Choices
+from vsr_sdk.serving.address import ADDRESS_FILE, OPENER_FILE
+from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE, Request, Settings
 
-_RECORDS = "|".join(map(re.escape, (SCRIPT_FILE, SETTINGS_FILE, LOG_FILE)))
-_RECORDED_BY_THE_PAGE = re.compile(rf"{_RECORDS}|prompt-\d+\.npz|take-\d+\.(mp4|webm)")
+# The fields of each record. A script may lack the answers, which have not always been written.
+_RECORDS = {
+    SCRIPT_FILE: {field.name for field in fields(Choices)} - {"yes", "no"},
+    SETTINGS_FILE: {field.name for field in fields(Settings)},
+    LOG_FILE: {field.name for field in fields(Request)},
+}
+_OUR_NAMES = re.compile("|".join([*map(re.escape, _RECORDS), r"prompt-\d+\.npz", r"take-\d+\.(mp4|webm)"]))
+_SIDE_FILES = {*LABEL_FILES, ADDRESS_FILE, OPENER_FILE, ".ds_store", "thumbs.db", "desktop.ini"}
+_SCORES_AND_DRAFTS = re.compile(r"prompt(-\d+)?\.json|\.[0-9a-f]{12}\.\w+\.partial")
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _LONGEST_NAME = 60
 
 
 def user_names(root: Path) -> list[str]:
-    return sorted(name for name in _candidates(root) if is_user(root, name))
+    return sorted(name for name in _candidates(root) if _is_user(root, name))
 
 
 def find_user(root: Path, name: str) -> str:
     """The name as the file system spells it."""
-    for known in _candidates(root):
-        if _composed(known) == _composed(name) and is_user(root, known):
+    spellings = [known for known in _candidates(root) if _composed(known) == _composed(name)]
+    for known in spellings:
+        if _is_user(root, known):
             return known
+    for known in spellings:
+        if (file := root / f"{known}.npz").is_file():
+            load_prompt(file)  # says what is wrong with it
     raise PromptError(f"there is no user {name!r:.80} in {root}.")
 
 
-def is_user(root: Path, known: str) -> bool:
-    return (root / f"{known}.npz").is_file() or _is_recorded(root / known)
+def has_files(root: Path, known: str) -> bool:
+    """By their names alone, so it is cheap enough for each message."""
+    return (root / f"{known}.npz").is_file() or bool(_named_as_ours(root / known))
 
 
 def check_new_name(root: Path, name: str) -> None:
@@ -45,13 +65,21 @@ def check_new_name(root: Path, name: str) -> None:
 
 
 def files_of(root: Path, name: str) -> list[Path]:
-    """Everything of this user. Raises where erasing these would leave some of it behind."""
+    """Everything of this user. Raises where erasing would leave some behind, or take another's file."""
     known = find_user(root, name)
-    paths = [path for path in (root / f"{known}.npz", root / known) if path.exists()]
-    if (folder := root / known) in paths and not _is_recorded(folder):
-        paths.remove(folder)  # someone else's folder, with the same name
+    file, folder = root / f"{known}.npz", root / known
+    # A folder with none of our files is someone else's, with the same name.
+    paths = [path for path, held in ((file, file.is_file()), (folder, _named_as_ours(folder))) if held]
     if link := next((path for path in paths if path.is_symlink()), None):
         raise OutputError(f"{link} is a link to {link.resolve()}. Delete both yourself.")
+    doubtful = [file] if file in paths and not _is_prompt(file) else []
+    if folder in paths:
+        doubtful += _strangers_in(folder) if _is_recorded(folder) else _named_as_ours(folder)
+    if doubtful:
+        raise OutputError(
+            f"nothing was erased, as {doubtful[0]} is damaged or another program's. "
+            "Move it away or delete it, and erase again."
+        )
     return paths
 
 
@@ -74,8 +102,50 @@ def _candidates(root: Path) -> set[str]:
     return {path.stem if path.suffix == ".npz" and not path.is_dir() else path.name for path in entries}
 
 
+def _is_user(root: Path, known: str) -> bool:
+    return _is_prompt(root / f"{known}.npz") or _is_recorded(root / known)
+
+
 def _is_recorded(folder: Path) -> bool:
-    return any(_RECORDED_BY_THE_PAGE.fullmatch(path.name) for path in folder.glob("*"))
+    return any(map(_is_ours, _named_as_ours(folder)))
+
+
+def _named_as_ours(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if _OUR_NAMES.fullmatch(path.name))
+
+
+def _is_ours(path: Path) -> bool:
+    """By its contents, since other programs have a settings.json too."""
+    if path.suffix == ".npz":
+        return _is_prompt(path)
+    with suppress(VsrError, OSError, ValueError, RecursionError):
+        if path.name not in _RECORDS:
+            return path.name in LabelTable(path.parent).names
+        record = json.loads(path.read_bytes())
+        if path.name == LOG_FILE:
+            record = record[0] if isinstance(record, list) and record else None
+        return isinstance(record, dict) and record.keys() - {"yes", "no"} == _RECORDS[path.name]
+    return False
+
+
+def _is_prompt(path: Path) -> bool:
+    with suppress(VsrError):
+        return path.is_file() and load_prompt(path) is not None
+    return False
+
+
+def _strangers_in(folder: Path) -> list[Path]:
+    """What is neither a clip, a clip's text nor a file that the server keeps."""
+    subfolders = [folder / "talk", folder / "removed"]
+    entries = {path for parent in (folder, *subfolders) for path in parent.glob("*")}
+    clips = {path for path in entries if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file()}
+    own = {*clips, *(clip.with_suffix(".txt") for clip in clips), *filter(_is_ours, _named_as_ours(folder))}
+    own |= {path for path in subfolders if path.is_dir() and not path.is_symlink()}
+    return sorted(
+        path
+        for path in entries - own
+        if path.name.lower() not in _SIDE_FILES and not _SCORES_AND_DRAFTS.fullmatch(path.name)
+    )
 
 
 def _composed(name: str) -> str:

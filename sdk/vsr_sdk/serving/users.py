@@ -55,7 +55,7 @@ class UserFolder(Users):
     def holds(self, user: ServedUser) -> bool:
         # A prompt of the same name may be someone else's by now, who must not inherit the log or the script.
         lost_folder = user.has_had_folder and not user.folder.exists()
-        if not user.is_closed and (lost_folder or not user_files.is_user(self.root, user.name)):
+        if not user.is_closed and (lost_folder or not user_files.has_files(self.root, user.name)):
             self._forget(user.name)
         return not user.is_closed
 
