@@ -74,7 +74,7 @@ _FAULTS: dict[str, dict[Check, Fault]] = {
         "foreign": Fault(
             {REAL_TALK: 6, NEAR_MISS: 3, "chewing": 1},
             ("over_book_spread", "over_phrase_spread", "few_takes"),
-            cost=3.3,
+            cost=4.0,
         ),
         "truncated": Fault({"half": 1}, ("part_margin", "shorter"), cost=0.8),
         "inserted": Fault(
