@@ -122,7 +122,7 @@ class Page:
             return one?.checkVisibility() ? one.innerText : ''"""
         return self.run(find, name)
 
-    def until(self, condition, seconds=600):
+    def until(self, condition, seconds=180):
         from selenium.common import TimeoutException
         from selenium.webdriver.support.wait import WebDriverWait
 
