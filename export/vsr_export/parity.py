@@ -1,5 +1,6 @@
 """Checks that exported graphs compute what their PyTorch network does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import torch
 
 from vsr_runtime.arrays import Floats, Pixels
 from vsr_runtime.errors import ExportError
-from vsr_runtime.formats.manifest import GRAPH_FILE
+from vsr_runtime.formats.manifest import GRAPH_FILE, Slot
 from vsr_runtime.formats.prompt_file import fill_slots
 from vsr_runtime.inference.backends.cpu import CpuSession
 from vsr_runtime.inference.backends.probe import random_tensors
@@ -26,6 +27,8 @@ _PADDING_FRAMES = 9
 _TEXT_TOKENS = 3
 # Large enough to change the result, and small enough that rounding does not decide it.
 _PROMPT_STRENGTH = 2.0
+# LoRA's two factors multiply, layer after layer. Any larger, they saturate attention and amplify rounding.
+_LORA_STRENGTH = 1.0
 
 
 def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
@@ -38,7 +41,7 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
     rng = np.random.default_rng(0)
     slots = recipe.slots(network)
     empty = fill_slots(slots, {})
-    prompt = fill_slots(slots, random_tensors(slots, _PROMPT_STRENGTH))
+    prompt = fill_slots(slots, _random_prompt(slots))
     hooks = recipe.bind({name: torch.from_numpy(value) for name, value in prompt.items()})
     worst = 0.0
     for length in LENGTHS:
@@ -59,6 +62,13 @@ def check_parity(folder: Path, backbone: Backbone, recipe: Recipe) -> float:
                 )
             worst = max(worst, difference)
     return worst
+
+
+def _random_prompt(slots: Sequence[Slot]) -> dict[str, Floats]:
+    return {
+        name: value * (_LORA_STRENGTH if name.endswith((".a", ".b")) else _PROMPT_STRENGTH)
+        for name, value in random_tensors(slots, 1.0).items()
+    }
 
 
 @dataclass(frozen=True)
