@@ -57,7 +57,7 @@ def test_a_graph_that_differs_from_pytorch_fails_the_check(small_engine, monkeyp
     engine = small_engine("tiny")
     backbone, recipe = load_backbone_of(engine), Recipe.parse(read_manifest(engine).method)
     assert check_parity(engine, backbone, recipe) < 1e-3
-    monkeypatch.setattr(Padding, "conv", lambda self, result, *_: result)
+    monkeypatch.setattr(Padding, "ring", lambda self, ring, site: ring)
     with pytest.raises(ExportError, match="with a prompt"):
         check_parity(engine, backbone, recipe)
 

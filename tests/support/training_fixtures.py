@@ -66,8 +66,12 @@ def test_takes():
     return _takes_of(TEST)
 
 
-def enrol(folder, out, settings, force=False, on_progress=quietly, text=None, seed=0, **target):
+def enrol(
+    folder, out, settings, force=False, on_progress=quietly, text=None, seed=0, own_commands=None, **target
+):
     job = EnrolmentJob(
-        Clips(*read_labels(folder)), TuningLearner(find_target(**target), settings, seed, text)
+        Clips(*read_labels(folder)),
+        TuningLearner(find_target(**target), settings, seed, text),
+        own_commands=own_commands,
     )
     return enroll(job, out, force, on_progress)

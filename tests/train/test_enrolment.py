@@ -29,7 +29,7 @@ from vsr_train.enrolment.holding_out import hold_out
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.missing_words import MissingWords, is_lopsided, places_in_frames
 from vsr_train.enrolment.target import find_target
-from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.enrolment.tuning import _FOR_PROMPTS, Tuner, TuningSettings
 from vsr_train.methods.recipe import METHODS, Recipe
 from vsr_train.training.losses import batch_loss
 from vsr_train.training.validation import TorchEncoding, base_reading
@@ -281,9 +281,9 @@ def test_a_frozen_front_end_runs_once_a_batch_and_tunes_as_it_does_at_every_step
         return torch.cat([value.ravel() for value in tuner.values().values()])
 
     once = tuned()
-    assert passes.count(QUICK.augmentation.size) == 2
+    assert passes.count(_FOR_PROMPTS[0].size) == 2
     monkeypatch.setattr(Recipe, "changes_front_end", True)
-    assert torch.equal(once, tuned()) and passes.count(QUICK.augmentation.size) == 2 + 6
+    assert torch.equal(once, tuned()) and passes.count(_FOR_PROMPTS[0].size) == 2 + 6
 
 
 def test_methods_together_take_the_steps_of_the_one_that_needs_most():

@@ -163,7 +163,12 @@ def test_the_papers_networks_train_enrol_export_and_read(tmp_path, family):
         (own / f"{copy}{name}.txt").write_text(text)
     settings = TuningSettings(steps=30, augmentation=AugmentationConfig(2))
     report = enrol(
-        own, tmp_path / "me.npz", settings, engine=tmp_path / "engine", method="add+pad+cat+lora+adapter"
+        own,
+        tmp_path / "me.npz",
+        settings,
+        engine=tmp_path / "engine",
+        method="add+pad+cat+lora+adapter",
+        own_commands=False,
     )
     base = Recognizer(tmp_path / "engine", phrases=pair.values(), reject=False)
     personal, tuned = (

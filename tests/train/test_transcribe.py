@@ -37,7 +37,7 @@ def recording(path, spans, seconds, sound_starts=0.0):
             container.add_stream("libx264", 25, {"preset": "ultrafast"}),
             container.add_stream("flac", RATE, layout="mono"),
         )
-        video.width = video.height = 32
+        video.codec_context.width = video.codec_context.height = 32
         for index in range(25 * seconds):
             picture = np.full((32, 32, 3), 3 * (index // 25), np.uint8)
             container.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
