@@ -109,9 +109,11 @@ class Verifier:
             diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=None)),
         )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
-            if self.suggests(chance):
+            start = self._alone(hypothesis.start).chance if hypothesis.start else 0.0
+            is_begun = bool(hypothesis.start) and self.accepts(start)
+            if self.suggests(chance) and (not is_begun or _comes_near(chance, start)):
                 return replace(result, reason="no match", suggestion=hypothesis.text)
-            if hypothesis.start and self.accepts(self._alone(hypothesis.start).chance):
+            if is_begun:
                 return replace(result, reason="unfinished")
             return replace(result, reason="no match" if hypothesis.has_speech else "no speech")
         if hypothesis.word_features is None:

@@ -14,8 +14,8 @@ from vsr_runtime.vision.movement import MOVING_FROM
 
 HARMLESS_FRAMES = 2
 """A camera of 10 fps misses this many ticks in a row. They hide no word."""
-# In grey levels. A sensor's noise is more than this, and a codec's on a copied picture less.
-_FROZEN_BELOW = 0.2
+# In grey levels. Resting lips in dim light change by more than this, and a copied picture by less.
+_FROZEN_BELOW = 0.1
 # A repeat that was encoded anew changes by less than this share of the changes before and after it.
 _REPEAT_SHARE = 0.25
 # The mouth's surroundings are compared on a grid of this size, whose middle holds the lips.
