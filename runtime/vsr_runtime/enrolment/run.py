@@ -135,9 +135,9 @@ def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]
                 "--not-commands teaches a user's own phrases what to reject, and these clips have none. "
                 "Drop it."
             )
-        require_enough(len(script.sentences), left_out)
         if job.learner.obstacle is not None:
             raise job.learner.obstacle
+        require_enough(len(script.sentences), left_out)
     # Takes hold the features of the tensors that they were recorded with, and version 1's hold none.
     if earlier and (script.sentences or earlier.takes is None):
         said = {phrase_key(label.text) for label in script.phrases}
