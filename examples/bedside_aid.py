@@ -30,7 +30,7 @@ class Bed:
 
     def hear(self, final: Update, now: float) -> str | None:
         self.latest = final
-        if final.text == WAKE:
+        if WAKE in (final.text, final.suggestion):  # waking costs nothing, so a suggestion will do
             self.awake_until = now + AWAKE_SECONDS
         elif final.text and now <= self.awake_until:
             self.awake_until = -1.0

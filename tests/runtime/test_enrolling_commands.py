@@ -134,8 +134,10 @@ def test_clips_that_may_be_another_persons_get_the_corrections_only_on_request(t
 
 def test_new_takes_that_the_earlier_prompt_reads_get_its_corrections(tmp_path, lips):
     path = corrected(tmp_path / "a.npz", lips)
-    assert "Kept 1 of the 2" in enroll([(lips[8], WHITE)], path, force=True).notes[0]
-    assert corrections_in(path) == {None}
+    with pytest.raises(EnrolmentError, match="--drop-corrections"):
+        enroll([(lips[8], WHITE)], path, force=True)
+    enroll([(lips[8], WHITE), (lips[0], GREEN)], path, force=True)
+    assert corrections_in(path) == {GREEN, None}
 
 
 def test_a_loss_of_corrections_is_refused_before_any_work(tmp_path, pairs, lips):

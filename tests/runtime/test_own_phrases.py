@@ -162,9 +162,10 @@ def test_corrections_teach_a_missed_phrase_and_a_false_command_without_video(boo
     start, ending = (list(read_video(TEST / name)) for name in ("05.mp4", "03.mp4"))
     near_miss = write_video(tmp_path / "near.mp4", start[:46] + ending[46:])
     nearly = [extract_lips(retake(near_miss, tmp_path / f"{seed}.mp4", seed)) for seed in (0, 1)]
-    assert [read_with(book, one, sensitivity=0.95).text for one in nearly] == [THIRD, THIRD]
+    before = read_with(book, nearly[1]).diagnostics.probability
     book.correct(read_with(book, nearly[0]), None)
-    assert [read_with(book, one, sensitivity=0.95).text for one in (nearly[1], takes[THIRD][3])] == [
+    assert read_with(book, nearly[1]).diagnostics.probability < before / 5
+    assert [read_with(book, one, sensitivity=0.99).text for one in (nearly[1], takes[THIRD][3])] == [
         "",
         THIRD,
     ]
@@ -183,9 +184,9 @@ def test_what_is_added_as_no_command_is_rejected_at_a_sensitivity_that_let_it_in
     said, again = (
         LipClip(np.concatenate([takes[FIRST][n].crops[:42], takes[None][n].crops[42:]])) for n in (2, 3)
     )
-    assert read_with(book, again, sensitivity=0.9).text == FIRST
+    assert read_with(book, again, sensitivity=0.96).text == FIRST
     book.add_other([said])
-    assert read_with(book, again, sensitivity=0.9).text == ""
+    assert read_with(book, again, sensitivity=0.96).text == ""
 
 
 def test_a_full_book_stays_within_500_kb_and_keeps_its_corrections(takes):
