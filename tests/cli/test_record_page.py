@@ -222,6 +222,8 @@ def test_takes_are_edited_and_space_always_means_the_main_button(reader, tmp_pat
         page.open(server)
         page.shows("count", "1 of 4")
         page.rest(take(0, 2)[0])
+        # The stream takes on the picture's size late, and that jump would pass for moving lips.
+        page.until(lambda: page.run("return document.querySelector('video').videoWidth") == 288)
         page.shows("warning", "are good")
         page["hands-free"].click()
         page.press(" ")
@@ -239,6 +241,7 @@ def test_takes_are_edited_and_space_always_means_the_main_button(reader, tmp_pat
         page.choose("Play: Nurse")
         page.until(lambda: page.run("return document.querySelector('dialog video')?.currentTime > 0"))
         page.press(ESCAPE)
+        page.until(lambda: page.focus == page["main"])  # the dialog hands it back a moment after closing
         page.choose("Retake: Nurse")
         page.shows("place", "In place of take-001.mp4")
         page.say(take(0, 2))
