@@ -33,7 +33,7 @@ def _forward(log_probs, text):
     may_skip = np.flatnonzero(states[2:] != states[:-2]) + 2
     alpha = np.where(np.arange(len(states)) < 2, log_probs[0, states], -np.inf)
     for frame in log_probs[1:]:
-        arriving = np.logaddexp(alpha, np.append(-np.inf, alpha[:-1]))
+        arriving = np.logaddexp(alpha, np.concatenate([[-np.inf], alpha[:-1]]))
         arriving[may_skip] = np.logaddexp(arriving[may_skip], alpha[may_skip - 2])
         alpha = arriving + frame[states]
     return np.logaddexp.reduce(alpha[-2:])

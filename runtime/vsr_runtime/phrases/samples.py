@@ -30,7 +30,7 @@ def trajectory_of(frames: np.ndarray) -> Floats:
     A high-pass filter over time damps what drifts: expression, pose and light.
     """
     frames = frames.astype(np.float32)
-    trace = np.append(0, (np.linalg.norm(np.diff(frames, axis=0), axis=1) + 1e-3).cumsum())
+    trace = np.concatenate([[0.0], (np.linalg.norm(np.diff(frames, axis=0), axis=1) + 1e-3).cumsum()])
     places = np.interp(np.linspace(0, trace[-1], MOST_FRAMES), trace, np.arange(len(frames)))
     weights = _resampler(places, len(frames))
     even = _standardised(_HIGH_PASS @ (weights - weights.mean(axis=0)), frames)

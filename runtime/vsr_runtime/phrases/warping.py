@@ -23,7 +23,7 @@ class Warping:
         self._costs = costs = np.ascontiguousarray((1 - takes @ query.T).T)
         rows, columns, count = costs.shape
         self.totals = totals = np.zeros((rows + 1, columns + 1, count), np.float32)
-        skipped = np.append(0, skip * np.arange(1, max(rows, columns) + 1))[:, None]
+        skipped = np.concatenate([[0.0], skip * np.arange(1, max(rows, columns) + 1)])[:, None]
         totals[0], totals[:, 0] = skipped[: columns + 1], skipped[: rows + 1]
         steps, doubled = costs + np.float32(detour), 2 * costs
         along = steps.cumsum(axis=1)

@@ -127,7 +127,7 @@ def between_cues(cues: Sequence[Cue], seconds: float) -> Iterator[Utterance]:
 def between_pauses(text: str, word_times: tuple[Span, ...]) -> Iterator[Utterance]:
     """A long labelled recording, cut at its pauses. Unbroken speech is cut at its widest gap."""
     whole, starts, ends = Utterance((0, math.inf), text, word_times), *np.array(word_times).T
-    pauses, first = np.append(starts[1:] - ends[:-1], np.inf), 0
+    pauses, first = np.concatenate([starts[1:] - ends[:-1], [np.inf]]), 0
     while first < len(word_times):
         fitting = pauses[
             first : max(int(ends.searchsorted(starts[first] + LONGEST_SECONDS, "right")), first + 1)
