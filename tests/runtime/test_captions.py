@@ -88,7 +88,7 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0, 3, "Yes"), (3, 6, "Yes"), (6, 9, "Yes")], ["Yes"] * 3),
         ([(0, 4, "we went down to"), (1, 5, "the sea")], ["we went down to the sea"]),
         ([(0, 1, "<u>lay</u> two"), (1, 2, "lay <u>two</u>"), (2, 2.2, "lay two")], ["lay two"]),
-        ([(0, 1, "Note: call Mum (mobile) &amp; Dad")], ["Note: call Mum (mobile) & Dad"]),
+        ([(0, 1, "Note: call Mum (phone rings) &amp; Dad")], ["Note: call Mum & Dad"]),
         ([(0, 2, "&gt;&gt; HOST: Hello [&nbsp;__&nbsp;]")], ["Hello"]),
         ([(0, 2, "Lights: on"), (3, 5, "Lights: off")], ["Lights: on", "Lights: off"]),
         ([(0, 2, "Ann: Hello."), (3, 4, "Bob: Hi."), (5, 6, "Ann: Bye.")], ["Hello.", "Hi.", "Bye."]),
