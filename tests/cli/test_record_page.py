@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from browser import chromium
+from helpers import cli
 from socket_client import (
     COMMANDS,
     client,
@@ -23,7 +24,7 @@ from vsr_sdk import PhraseBook
 from vsr_sdk.recording import recorder
 from vsr_sdk.serving.address import opener
 
-ESCAPE, END, HOME, LEFT = "\ue00c", "\ue010", "\ue011", "\ue012"
+ESCAPE, HOME = "\ue00c", "\ue011"
 MARKUP, WATER = "<img src=x>", "水をください"
 VOICES = [
     {"name": "In the cloud", "lang": "ja-JP", "localService": False, "default": True},
@@ -93,12 +94,14 @@ def test_a_person_records_restarts_is_heard_confirms_and_keeps_it_all_through_an
             page.press(" ")
             page.shows("state", "Listening")
 
+        recorded = clips_in(folder)
+        assert (
+            "2 phrases from 6 clips" in cli("enroll", "--video", folder, "--out", tmp_path / "a.npz").stdout
+        )
         page.shows("state", "Not listening. The server has stopped")
         with serve(reader, users) as server:
             page.shows("state", "Listening")
             page.run("puppet.voices = arguments[0]", VOICES)
-            page["sensitivity"].send_keys(END + LEFT + LEFT)
-            page.shows("sensitivity-hint", "Now 0.9:")
             page.say(frames_of(new_clip(0)))
             page.shows("pending", MARKUP)
             page["sensitivity"].send_keys(HOME)
@@ -125,7 +128,7 @@ def test_a_person_records_restarts_is_heard_confirms_and_keeps_it_all_through_an
             page.shows("notice", "Learned")
             assert page["pending"].text == WATER and corrections_in(folder / "prompt-1.npz") == [WATER]
             assert page.run("return puppet.tones") and not page.run("return puppet.spoken")
-            assert not page.faults()
+            assert not page.faults() and clips_in(folder) == recorded
 
             page["change-view"].send_keys("\n")
             page.shows("main", "Start listening")
@@ -168,8 +171,10 @@ def test_a_suggestion_is_answered_by_lips_and_listening_resumes_after_each_break
         page.shows("state", "Listening")
         assert page.run("return puppet.played") and page.run("return puppet.locks.length") == 1
         suggest()
+        page.run("const stopped = performance.now(); performance.now = () => stopped")
         page.say(frames_of(new_clip(3)))
         page.until(lambda: not page["sentence"].text)
+        page.run("delete performance.now")
         suggest()
         page.run("const now = performance.now.bind(performance); performance.now = () => now() + 16000")
         page.until(lambda: not page["sentence"].text)
@@ -179,6 +184,12 @@ def test_a_suggestion_is_answered_by_lips_and_listening_resumes_after_each_break
         page.say(frames_of(new_clip(2)))
         page.shows("notice", "Learned")
         assert page["pending"].text == "Water" and corrections_in(prompt) == ["Water"]
+        page.choose("Correct: Water")
+        page.choose("It was no command")
+        page.until(lambda: corrections_in(prompt) == [None])
+        page.shows("undo", "Undo the correction")
+        page["undo"].click()
+        page.until(lambda: corrections_in(prompt) == ["Water"])
         page.choose("Correct: Water")
         assert not page.faults()
         page.browser.find_element("css selector", "dialog input").send_keys("Open the window\n")
@@ -198,11 +209,15 @@ def test_a_suggestion_is_answered_by_lips_and_listening_resumes_after_each_break
         page.run("puppet.stalled = false")
         page.shows("state", "Listening")
         page.run("puppet.error = 'NotFoundError'; puppet.track.stop()")
-        page.shows("state", "Not listening")
+        page.shows("state", "Not listening. The camera was unplugged")
         plug_in = (
             "puppet.error = arguments[0]; navigator.mediaDevices.dispatchEvent(new Event('devicechange'))"
         )
-        for error, words in (("NotReadableError", "is busy"), (None, "Listening")):
+        for error, words in (
+            ("NotFoundError", "No camera was found"),
+            ("NotReadableError", "is busy"),
+            (None, "Listening"),
+        ):
             page.run(plug_in, error)
             page.shows("state", words)
         page.rest(np.full_like(take(0, 0)[0], 128))
@@ -234,8 +249,11 @@ def test_takes_are_edited_and_space_always_means_the_main_button(reader, tmp_pat
         page.press(" ")
         page.shows("main", "Done")
         assert not page["message"].text
+        page.say(take(0, 3))
+        page.until(lambda: page.run("return puppet.queue.length == 0"))
         page.press(ESCAPE)
         page.shows("notice", "Cancelled")
+        assert clips_in(folder) == before
 
         page.choose("Nurse: 1 of 3")
         page.choose("Play: Nurse")
@@ -277,6 +295,21 @@ def test_takes_are_edited_and_space_always_means_the_main_button(reader, tmp_pat
         page.press(" ")
         page.shows("warning", "are good")
         page.until(lambda: not page["notice"].text)
+
+
+def test_the_camera_starts_with_the_page_and_a_take_waits_for_its_pictures(reader, tmp_path):
+    with record(reader, tmp_path / "clips", ["Nurse"]) as server, chromium(tmp_path) as page:
+        stopped_clock = "performance.now = () => window.clock ?? 0"
+        page.browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": stopped_clock})
+        page.open(server)
+        page.rest(take(0, 0)[0])
+        page.shows("warning", "are good")
+        page.run("puppet.stalled = true; window.clock = 3000")
+        page.shows("warning", "The camera has stopped sending")
+        page.press(" ")
+        page.shows("cue", "Rest your lips")
+        page.run("puppet.stalled = false")
+        page.record("Nurse", take(0, 0))
 
 
 def test_the_browsers_own_camera_gives_a_take(reader, tmp_path):

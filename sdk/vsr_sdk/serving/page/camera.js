@@ -17,7 +17,7 @@ const PROBLEMS = {
 export class Camera {
   // The latest frame's, in seconds.
   time = 0;
-  #video; #onFrame; #callback; #track; #failure = null; #starting = false; #startedAt = 0; #frameAt = -Infinity;
+  #video; #onFrame; #callback; #track; #failure = null; #starting = false; #startedAt = -Infinity; #frameAt = -Infinity;
   #canvas = document.createElement("canvas");
 
   constructor(video, onFrame) {

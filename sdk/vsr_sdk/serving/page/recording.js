@@ -91,8 +91,9 @@ export async function edit(op, fields, notice) {
 const pause = () => take && attempt(cancel);
 
 async function record({ text, replaces, isChosen }) {
-  if (camera.problem) throw new Error(camera.problem);
   const handsFree = $("hands-free").checked;
+  // A hands-free phrase waits for the picture, so that a camera's hiccup costs no second press.
+  if (camera.problem && !(handsFree && text)) throw new Error(camera.problem);
   const own = (take = { text, replaces, isChosen, handsFree, phase: handsFree && text ? "settling" : "recording" });
   changed();
   scrollTo(0, 0);
@@ -144,7 +145,7 @@ link.on("take", async ({ phase, text, message, seconds_left: secondsLeft }) => {
   // Someone with a single switch cannot reach Skip.
   if (phase === "refused" && own.isStopped && !text) skipped.add(text);
   const next = phase === "saved" ? !own.isChosen && nextLine() : text && own;
-  const goingOn = next && own.handsFree && !camera.problem ? attempt(() => record(next)) : changed();
+  const goingOn = next && own.handsFree ? attempt(() => record(next)) : changed();
   if (phase === "refused") complain(`Not saved: ${message}`);
   await goingOn;
 });
