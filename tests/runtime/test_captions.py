@@ -93,6 +93,13 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0, 2, "Lights: on"), (3, 5, "Lights: off")], ["Lights: on", "Lights: off"]),
         ([(0, 2, "Ann: Hello."), (3, 4, "Bob: Hi."), (5, 6, "Ann: Bye.")], ["Hello.", "Hi.", "Bye."]),
         ([(0, 2, "\u266a la la la \u266a"), (3, 4, "[a door\nslams] Go")], ["Go"]),
+        ([(1, 6, "Hello, my good old friend."), (2, 7, "Hi.")], ["Hello, my good old friend. Hi."]),
+        ([(1, 6, "Hello."), (2, 7, "Hi.")], ["Hello.", "Hi."]),
+        ([(0, 2, "<lang en>Hello</lang> <ruby>big<rt>bg</rt></ruby> {y:i}day")], ["Hello big day"]),
+        ([(0, 2, "\u266a happy birthday\nto you \u266a"), (3, 4, "- \u266a la \u266a\n- Go")], ["Go"]),
+        ([(0, 2, "# happy birthday #"), (3, 4, "[a door slams and"), (5, 6, "a dog barks] Go")], ["Go"]),
+        ([(0, 3, "DR. NO: Hello there. MARY: Hi.")], ["Hello there. Hi."]),
+        ([(0, 2, "HERE IS WHY: IT RAINS."), (3, 4, "ANN: SO?")], ["HERE IS WHY: IT RAINS.", "SO?"]),
     ],
 )
 def test_cues_become_whole_sentences_that_are_said_once(cues, texts):

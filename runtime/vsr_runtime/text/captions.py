@@ -19,6 +19,8 @@ class Cue(NamedTuple):
     start: float
     end: float
     text: str
+    overlaps: bool = False
+    """It was still shown, and at a usual pace still being said, when the next one began."""
 
     @property
     def speech_seconds(self) -> float:
@@ -33,7 +35,10 @@ def read_cues(subtitles: str) -> list[Cue]:
     cues = [cue._replace(text=text) for cue, text in zip(cues, texts, strict=True) if spoken_words(text)]
     cues.sort(key=lambda cue: cue.start)
     following = [*(cue.start for cue in cues[1:]), float("inf")]
-    return [cue._replace(end=min(cue.end, start)) for cue, start in zip(cues, following, strict=False)]
+    return [
+        cue._replace(end=min(cue.end, start), overlaps=cue.start + cue.speech_seconds > start)
+        for cue, start in zip(cues, following, strict=False)
+    ]
 
 
 def utterances_of(cues: list[Cue]) -> Iterator[tuple[tuple[float, float], tuple[Cue, ...]]]:
@@ -41,7 +46,7 @@ def utterances_of(cues: list[Cue]) -> Iterator[tuple[tuple[float, float], tuple[
     first, earliest = 0, 0.0
     for end, (cue, following) in enumerate(zip(cues, [*cues[1:], None], strict=False), start=1):
         if following and following.end - cues[first].start <= LONGEST_SECONDS:
-            ends_sentence = cue.text.rstrip("\"'\u201d").endswith(tuple(".!?")) and cue.end > cue.start
+            ends_sentence = cue.text.rstrip("\"'\u201d").endswith(tuple(".!?")) and not cue.overlaps
             if not ends_sentence and following.start - cue.start - cue.speech_seconds < PAUSE_SECONDS:
                 continue
         halfway = (cue.end + following.start) / 2 if following else float("inf")
@@ -51,7 +56,7 @@ def utterances_of(cues: list[Cue]) -> Iterator[tuple[tuple[float, float], tuple[
 
 
 def _pieces(subtitles: str) -> Iterator[Cue]:
-    for start, end, text in _without_repeats(subtitles):
+    for start, end, text, _ in _without_repeats(subtitles):
         texts, stamps = _WORD_START.split(text)[::4], _WORD_START.findall(text)
         starts = [3600 * int(hours or 0) + 60 * int(minutes) + float(rest) for hours, minutes, rest in stamps]
         for begins, ends, piece in zip([start, *starts], [*starts, end], texts, strict=True):

@@ -17,7 +17,8 @@ _SOUNDS = (
 _NAMES_A_SOUND = rf"(?=[^\[\]()<>{{}}*]{{0,60}}\b(?:{_SOUNDS})\b)"
 _SPEAKER = r"(?:speaker|spk)[ _]?(?:\d+|turn|[a-z]\b)"
 _STYLING = re.compile(
-    r"""</?(?:[ibusvc]|em|strong|font|span|p)(?:[ .][^<>]*)?> | <[\d:.]{8,}>  # HTML and WebVTT
+    r"""</?(?:[ibusvc]|em|strong|font|span|p|lang|ruby)(?:[ .][^<>]*)?>  # HTML and WebVTT
+    | <rt>[^<>]*(?:</rt>)? | <[\d:.]{8,}>                                    # a reading aid, a word's time
     | \{\\[^{}]*\} | \x1b\[[\d;]*m | (?<!\w)(?:>|&gt;){2,}\ ?                # SubStation, ANSI, new turn""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -30,10 +31,17 @@ _NEVER_SAID = re.compile(
 )
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
     r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([^()]*\) | ^\*[^*\n]*\*$  # any sound or name
-    | ^-\  | ^[\u266a-\u266c].*                                           # a dash, lyrics""",
+    | \[[^\[\]]*\Z | \A[^\[\]]*\]                                         # one that spans two cues
+    | </?[a-zA-Z][^<>]*> | \{/?[a-zA-Z](?::[^{}]*)?\}                     # any tag
+    | ^(?:-\ ?)?(?:[\u266a-\u266c](?:[^\u266a-\u266c]*[\u266a-\u266c]$|.*) | \#\ [^#]*\#$)  # lyrics
+    | ^-\                                                                 # a new turn""",
     re.MULTILINE | re.VERBOSE,
 )
-_NAME = re.compile(r"^(?:- ?)?([^\W\d_a-z][\w.'-]*(?: [^\W_a-z][\w.'-]*){0,2}) ?:(?:\s|$)", re.M)
+_NAME = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:- ?)?"
+    r"((?i:(?:dr|mrs?|ms|prof)\. )?[^\W\d_a-z][\w'-]*(?: [^\W_a-z][\w'-]*){0,2}) ?:(?:\s|$)",
+    re.MULTILINE,
+)
 
 
 def label_text(written: str) -> str:
@@ -54,11 +62,17 @@ def may_hold_markup(text: str) -> bool:
 
 
 def transcript_texts(parts: Sequence[str]) -> list[str]:
-    """A name before a colon is a speaker tag if it is in capitals, or some name opens several sentences."""
+    """A name before a colon is a speaker tag if its capitals stand out, or some name opens several sentences.
+
+    Where everything is in capitals, a name has one or two words.
+    """
     parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _STYLING.sub("", part)) for part in parts]
     lines = {line for part in parts for line in part.splitlines()}
-    tags = filter(None, map(_NAME.match, lines))
+    tags = (tag for line in lines for tag in _NAME.finditer(line))
     names = Counter(tag[1] for tag in tags if tag.string[tag.end() :][:1].isupper())
-    tagged = any(count > 1 for count in names.values())
-    nameless = (_NAME.sub(lambda tag: "" if tagged or tag[1].isupper() else tag[0], part) for part in parts)
-    return list(map(label_text, nameless))
+    tagged, has_case = any(count > 1 for count in names.values()), any(map(str.islower, "".join(lines)))
+
+    def is_speaker(name: str) -> bool:
+        return tagged or name.isupper() if has_case else names[name] > 1 or len(name.split()) < 3
+
+    return [label_text(_NAME.sub(lambda tag: "" if is_speaker(tag[1]) else tag[0], part)) for part in parts]
