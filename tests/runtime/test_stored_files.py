@@ -108,3 +108,12 @@ def test_version_2_weights_move_to_their_names_and_keep_their_values():
     weights = load_prompt(path).header.confidence["ctc closed"].acceptance
     assert [list(own.values()) for own in weights.values()] == [list(own.values()) for own in stored.values()]
     assert weights["substituted"]["worst_word_loss"] == stored["another text"]["worst word's loss"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+def test_the_draft_of_a_private_file_is_private(tmp_path, monkeypatch):
+    (secret := tmp_path / "secret").touch(0o600)
+    modes = []
+    monkeypatch.setattr(os, "fsync", lambda file: modes.append(os.fstat(file).st_mode & 0o777))
+    write_file(secret, b"new")
+    assert modes == [0o600]

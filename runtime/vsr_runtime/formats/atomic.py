@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from vsr_runtime.errors import OutputError
@@ -41,7 +42,9 @@ def check_folder_target(path: Path, own_files: set[str], force: bool) -> None:
 def write_file(path: Path, data: bytes | Path, force: bool = True, replaces: str | None = None) -> None:
     """With `replaces`, a file at `path` must have that SHA-256, so that no other writer's edit is lost."""
     with _draft_of(path) as draft:
-        with draft.open("wb") as file:
+        # The draft of a private file is private from its first byte.
+        mode = path.stat().st_mode if path.exists() else 0o666
+        with open(draft, "wb", opener=partial(os.open, mode=mode)) as file:
             with data.open("rb") if isinstance(data, Path) else io.BytesIO(data) as source:
                 shutil.copyfileobj(source, file)
             file.flush()
