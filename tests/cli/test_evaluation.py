@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,10 +9,20 @@ from vsr_runtime.evaluation import folder
 from vsr_runtime.evaluation.reliability import all_right, words_right
 from vsr_runtime.text.labels import LabelledClip
 from vsr_runtime.vision.video import read_video
-from vsr_sdk import CommandScore, LabelError, Recognizer, Transcript, Update, Word, enroll, evaluate
+from vsr_sdk import (
+    CommandScore,
+    LabelError,
+    PhraseBook,
+    Recognizer,
+    Transcript,
+    Update,
+    Word,
+    enroll,
+    evaluate,
+)
 from vsr_sdk.cli.results import notes_on
 from vsr_sdk.evaluation.engines import _folds
-from vsr_sdk.evaluation.report import command_scores
+from vsr_sdk.evaluation.report import command_scores, outcome_of
 
 COMMANDS = DEMO_CLIPS / "commands"
 TAKES = [row for start in (0, 5) for row in rows_of(COMMANDS / "enroll")[start : start + 3]]
@@ -103,7 +114,17 @@ def test_compare_scores_every_take_on_both_engines(takes):
         cli("compare", "grid-tiny-1", "grid-tiny-2", "--video", takes, "--format", "json").stdout
     )
     right = [sum(command["right"] for command in one["commands"]) for one in result["engines"]]
-    assert result["comparison"]["clips"] == 6 and right[1] >= 3
+    assert result["comparison"]["clips"] == 6
+    outcomes = Counter()
+    for held in range(3):
+        book = PhraseBook()
+        for own in (TAKES[:3], TAKES[3:]):
+            book.add(own[0][1], [takes / name for name, _ in own if name != own[held][0]])
+        reader = Recognizer(prompt=book.to_bytes())
+        outcomes.update(outcome_of(text, reader.read(takes / name)) for name, text in TAKES[held::3])
+    commands = result["engines"][1]["commands"]
+    assert Counter({name: sum(one[name] for one in commands) for name in outcomes}) == outcomes
+    assert outcomes["right"] + outcomes["offered"] >= 3 and outcomes["right"] and not outcomes["wrong"]
     assert result["comparison"]["difference"] == pytest.approx((right[0] - right[1]) / 6)
 
 
