@@ -1,7 +1,7 @@
 """Times this checkout against another, in turns, each run in a process of its own.
 
     git worktree add ../release RELEASE
-    python benchmarks/against_release.py ../release ../shared
+    python benchmarks/against_release.py ../release DATA
 
 Commands are timed from launch to exit, and single clips from file to text in a warm reader.
 """

@@ -1,6 +1,6 @@
 """Redraw the demo's clips: a drawn face, moved by lip shapes measured from one GRID speaker.
 
-    python tools/draw_demo.py ../shared/grid/train ../shared/grid/word_times.csv
+    python tools/draw_demo.py DATA/grid/train DATA/grid/word_times.csv
 
 Only lip contours and the brightness between the lips are taken from the video. No pixel is copied.
 """

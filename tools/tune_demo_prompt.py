@@ -1,6 +1,6 @@
 """Tunes the demo's stored prompt on more drawn clips than the package ships.
 
-    python tools/tune_demo_prompt.py ../shared/grid/train SCRATCH
+    python tools/tune_demo_prompt.py DATA/grid/train SCRATCH
 
 The clips are drawn into SCRATCH, unless it already holds them. None says a sentence of the demo's test/.
 """

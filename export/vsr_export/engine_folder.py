@@ -33,12 +33,14 @@ from vsr_runtime.formats.manifest import (
     WEIGHTS_SUFFIX,
     Manifest,
     Precision,
+    built_in_of,
     cpu_form,
 )
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.scores import Score
 from vsr_runtime.inference.backends.plan_cache import CACHE_PATTERNS
 from vsr_runtime.progress import OnProgress, Progress, quietly
+from vsr_runtime.vision.lip_clip import Framing
 from vsr_train.backbones.backbone import BUILT_IN_BACKBONES, Backbone, load_backbone
 from vsr_train.methods.recipe import Recipe, engine_recipe
 
@@ -156,6 +158,7 @@ def _manifest(source: Backbone, recipe: Recipe, out: Path) -> Manifest:
         decoder=source.network.decoder_spec,
         frame_outputs=source.network.frame_outputs,
         words=source.config.words,
+        framing=shipped.framing if (shipped := built_in_of(source.config.backbone)) else Framing(),
     )
 
 

@@ -1,7 +1,7 @@
 """A user's own commands, learned on the device."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,11 +58,7 @@ class PhraseBook:
         self._versions = (
             {Path(prompt).resolve(): user.prompt.digest} if isinstance(prompt, str | os.PathLike) else {}
         )
-        header = user.prompt.header
-        # Whether the engine's grammar or free text is read beside the phrases. The first phrase settles it.
-        self._reads_more: bool | None = None
-        if header.phrases or header.tensors or header.habits:
-            self._reads_more = bool(header.grammar or header.dictation or not header.phrases)
+        self._reads_more = user.prompt.header.reads_sentences
 
     @classmethod
     @contextmanager
@@ -119,6 +115,11 @@ class PhraseBook:
     def remove_take(self, id: str) -> None:
         """Undoes one take or correction. A phrase goes with its last take."""
         self._book.remove_take(id)
+
+    def restore(self, earlier: Prompt, ids: Set[str]) -> None:
+        """Internal: puts back takes that this book held before, unless tuning has changed the features."""
+        if earlier.network == self._user.network:
+            self._book.restore(earlier, ids)
 
     def rename(self, text: str, new_text: str) -> None:
         """Changes the text that a phrase's takes are read as."""

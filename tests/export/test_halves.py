@@ -65,7 +65,9 @@ def test_frames_and_prompts_pass_the_front_end_once_and_read_as_in_the_whole_gra
     assert not any(node.op_type.endswith("MaxPool") for node in back.node)
 
 
-def test_kernels_that_a_prompt_changes_are_made_once_for_each_user(small_engine, tmp_path, monkeypatch):
+def test_kernels_that_a_prompt_changes_are_made_outside_the_graph_that_runs_for_each_frame(
+    small_engine, tmp_path, monkeypatch
+):
     source, folder = small_engine("conformer"), tmp_path / "engine"
     monkeypatch.setattr(graph_edits, "LARGE_BYTES", 0)
     convert_engine(source, "int8", folder)

@@ -299,6 +299,7 @@ def test_a_slow_take_is_read_and_the_speech_head_has_no_say(book, takes, monkeyp
     crops = takes[FIRST][3].crops
     assert read_with(book, LipClip(crops[np.arange(0, len(crops), 0.6).astype(int)])).text == FIRST
     monkeypatch.setattr(Encoding, "has_speech", False)
+    assert read_with(book, takes[FIRST][3]).text == FIRST
     assert [one.reason for one in read_with(book, takes[None][3]).utterances] == ["no match"]
 
 

@@ -252,6 +252,17 @@ def test_a_version_2_book_with_corrections_opens_whole_and_reads_no_worse():
 def test_a_new_book_carries_over_corrections_and_other_speech_but_no_recordings(takes):
     earlier, book = load_prompt(CORRECTED), PhraseBook()
     book.add(earlier.header.phrases[0], takes[FIRST][:3])
-    assert book._book.left_behind(earlier) == 1
-    assert book._book.carry_over(earlier) == 4 and book.phrases == earlier.header.phrases[:1]
+    before = len(book.takes)
+    assert len(book._book.left_behind(earlier)) == 1
+    book._book.carry_over(earlier)
+    assert len(book.takes) == before + 4 and book.phrases == earlier.header.phrases[:1]
     assert {take.id for take in book.takes[3:]} < {take.record.id for take in Book(earlier).exemplars}
+
+
+def test_one_clip_under_two_phrases_gets_two_ids(takes):
+    book = PhraseBook()
+    book.add("A", takes[FIRST][:1])
+    book.add("B", takes[FIRST][1:2])
+    book.remove("A")
+    book.add("C", takes[FIRST][1:2])
+    assert len({take.id for take in book.takes}) == 2

@@ -33,7 +33,7 @@ def texts(updates):
 
 
 def is_said(text):
-    """But for one word, since the drawn face shows some faintly. Tests on real video ask for all six."""
+    """But for one word, since the drawn face shows some faintly."""
     return Levenshtein.distance(text.split(), SAID.split()) <= 1
 
 

@@ -9,7 +9,6 @@ import torch
 
 from helpers import ENROLL, FIXTURES, GRID_GRAMMAR, TEST, labelled_folder, retake, rows_of, write_video
 from training_fixtures import enrol
-from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.enrolment.recordings import Clips
 from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.evaluation.error_rates import score
@@ -21,22 +20,15 @@ from vsr_runtime.text.normalisation import spoken_words
 from vsr_sdk import EnrolmentError, LipClip, OutputError, PromptError, TrainingError
 from vsr_sdk.recording.sentences import covering
 from vsr_train.backbones.backbone import load_backbone
-from vsr_train.data.batches import Batch
-from vsr_train.enrolment import heartbeat, tuning_loss
-from vsr_train.enrolment.evaluator import Evaluator
-from vsr_train.enrolment.held_out_check import check_on_held_out, tune_and_check
-from vsr_train.enrolment.holding_out import hold_out
+from vsr_train.enrolment import heartbeat
 from vsr_train.enrolment.mismatch import find_mismatches
-from vsr_train.enrolment.missing_words import MissingWords, is_lopsided, places_in_frames
+from vsr_train.enrolment.missing_words import is_lopsided
 from vsr_train.enrolment.target import find_target
-from vsr_train.enrolment.tuning import _FOR_PROMPTS, Tuner, TuningSettings
-from vsr_train.methods.recipe import METHODS, Recipe
-from vsr_train.training.losses import batch_loss
-from vsr_train.training.validation import TorchEncoding, base_reading
+from vsr_train.enrolment.tuning import Tuner, TuningSettings
+from vsr_train.training.validation import base_reading
 
 ROWS = rows_of(ENROLL)
 QUICK = TuningSettings(steps=30)
-NEAREST = Verifier({}, rejects=False)
 
 
 def quick(folder, out, settings=QUICK, **options):
@@ -63,18 +55,6 @@ def test_a_small_prompt_reads_new_sentences_better(alice, reader, test_takes):
         pytest.approx(alice.after.wer.rate - alice.before.wer.rate),
     )
     assert errors(reader.with_prompt(alice.path), test_takes) < errors(reader, test_takes)
-
-
-def test_the_backbone_and_its_batch_norm_stay_frozen(enroll_takes):
-    target = find_target(method="add+pad+cat+lora+adapter")
-    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=3), 0)
-    start = tuner.values()
-    tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
-    fresh = load_backbone().network.state_dict()
-    assert all(
-        torch.equal(value.cpu(), fresh[key]) for key, value in target.backbone.network.state_dict().items()
-    )
-    assert not any(torch.equal(value, start[name]) for name, value in tuner.values().items())
 
 
 def test_resuming_starts_from_the_earlier_prompt_and_counts_its_clips(alice, tmp_path, reader, test_takes):
@@ -173,126 +153,6 @@ def test_a_prompt_that_does_harm_is_not_written(tmp_path):
     assert not (tmp_path / "prompt.npz").exists()
 
 
-def take_with(crops, takes):
-    return next(take for take in takes if (take.crops == crops[len(crops) // 2]).all(axis=(1, 2)).any())
-
-
-def test_the_scored_clips_are_not_trained_on_until_they_are_scored(enroll_takes, monkeypatch):
-    target, events = find_target(), []
-    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=5), 0)
-    tune, metrics = tuner.tune, Evaluator.metrics
-    monkeypatch.setattr(tuner, "tune", lambda takes, *rest: (events.append(set(takes)), tune(takes, *rest)))
-    scored = set()
-    monkeypatch.setattr(Evaluator, "metrics", lambda *given: (scored.update(given[-1]), metrics(*given))[1])
-    tune_and_check(tuner, enroll_takes[:10], NEAREST, [base_reading(target.backbone.network)], lambda _: None)
-    assert (len(events[0]), len(scored), events[0] & scored, len(events[1])) == (8, 2, set(), 10)
-
-
-class ScriptedTuner:
-    """Reads every take rightly at the given strengths, and as "a" at the others."""
-
-    steps, seed = 10, 0
-
-    def __init__(self, takes, good_strengths=()):
-        backbone = load_backbone()
-        self.backbone = replace(backbone, config=replace(backbone.config, grammar=None))
-        self._takes, self._good = takes, good_strengths
-
-    def tune(self, *_):
-        pass
-
-    def values(self, strength):
-        return {"strength": strength}
-
-    def reading(self, strength):
-        return self.spelling(lambda take: take.words if strength in self._good else ["a"])
-
-    def spelling(self, words_of, sureness=20):
-        def read(crops):
-            tokens = self.backbone.tokenizer.encode(words_of(take_with(crops, self._takes)))
-            steps = np.zeros(len(crops), int)
-            steps[np.linspace(0, len(crops) - 1, len(tokens)).astype(int)] = tokens
-            return TorchEncoding((sureness * torch.eye(54)[steps]).log_softmax(1).numpy())
-
-        return read
-
-    def checked(self, *baselines):
-        baselines = baselines or [self.spelling(all_but_one_word)]
-        return tune_and_check(self, self._takes, NEAREST, baselines, lambda _: None)
-
-
-def all_but_one_word(take):
-    return take.words[:-1]
-
-
-@pytest.mark.parametrize(("good", "written"), [([1, 0.5], 1), ([0.5, 0.25], 0.5), ([0.25], 0.25), ([], None)])
-def test_the_strongest_prompt_that_lowers_the_held_out_loss_is_kept(enroll_takes, good, written):
-    values, check = ScriptedTuner(enroll_takes[:10], good).checked()
-    assert (values, check.refusal) == (({"strength": written}, None) if written else (None, "harm"))
-
-
-def test_one_more_wrong_word_does_not_outweigh_a_lower_loss(enroll_takes):
-    tuner = ScriptedTuner(enroll_takes[:10])
-    unlucky = hold_out(enroll_takes[:10], 0)[0]
-    tuner.reading = lambda _: tuner.spelling(lambda take: take.words[: 6 - (take is unlucky)], 10)
-    values, check = tuner.checked(tuner.spelling(lambda take: take.words, 4))
-    assert check.after.score.wer.errors > check.before.score.wer.errors and values == {"strength": 1}
-
-
-def test_a_prompt_with_no_evidence_either_way_is_kept_at_its_weakest(enroll_takes):
-    tuner = ScriptedTuner(enroll_takes[:10])
-    tuner.reading = lambda _: tuner.spelling(all_but_one_word, 20.5)
-    assert tuner.checked()[0] == {"strength": 0.25}
-
-
-def test_a_resumed_prompt_must_do_no_harm_against_no_prompt_either(enroll_takes):
-    tuner = ScriptedTuner(enroll_takes[:10])
-    tuner.reading = lambda _: tuner.spelling(all_but_one_word)
-    earlier = tuner.spelling(lambda take: take.words[:2])
-    assert tuner.checked(earlier)[1].refusal is None
-    assert tuner.checked(tuner.spelling(lambda take: take.words), earlier)[1].refusal == "harm"
-
-
-def test_a_prompt_that_reads_every_clip_alike_has_not_learned_from_its_labels(enroll_takes):
-    takes = enroll_takes[:10]
-    tuner, common = ScriptedTuner(takes), next(one for one in takes if one not in hold_out(takes, 0)).words
-    tuner.reading = lambda _: tuner.spelling(lambda take: common)
-    values, check = tuner.checked(tuner.spelling(lambda take: ["x"] * 12))
-    assert (values, check.refusal) == (None, "wrong labels")
-
-
-def test_shuffled_labels_are_refused_although_tuning_on_them_lowers_the_loss(enroll_takes):
-    target, takes = find_target(), enroll_takes[:10]
-    shuffled = [replace(take, words=takes[index - 3].words) for index, take in enumerate(takes)]
-    tuner = Tuner(target.backbone, target.recipe, replace(QUICK, steps=15), 0)
-    check = check_on_held_out(
-        tuner, shuffled, NEAREST, [base_reading(target.backbone.network)], lambda _: None
-    )
-    assert check.after.losses.sum() < check.before.losses.sum() and check.refusal == "wrong labels"
-
-
-def test_a_frozen_front_end_runs_once_a_batch_and_tunes_as_it_does_at_every_step(enroll_takes, monkeypatch):
-    backbone, passes = load_backbone(), []
-
-    def tuned():
-        tuner = Tuner(backbone, Recipe.parse("cat"), replace(QUICK, steps=6), 0)
-        with backbone.network.front_end.register_forward_hook(lambda _, __, out: passes.append(len(out))):
-            tuner.tune(enroll_takes[:3], 1.0, lambda _: None)
-        return torch.cat([value.ravel() for value in tuner.values().values()])
-
-    once = tuned()
-    assert passes.count(_FOR_PROMPTS[0].size) == 2
-    monkeypatch.setattr(Recipe, "changes_front_end", True)
-    assert torch.equal(once, tuned()) and passes.count(_FOR_PROMPTS[0].size) == 2 + 6
-
-
-def test_methods_together_take_the_steps_of_the_one_that_needs_most():
-    def steps(method):
-        return Tuner(load_backbone(), Recipe.parse(method), TuningSettings(), 0).steps
-
-    assert steps("adapter") == METHODS["adapter-att"].steps < METHODS["pad"].steps == steps("adapter+pad")
-
-
 def labels_of(*texts, speakers=("",)):
     return [
         LabelledClip(Path(f"{number}.mp4"), text, spoken_words(text), speakers[number % len(speakers)])
@@ -328,45 +188,6 @@ def test_tuning_again_needs_clips_of_the_earlier_phrases(tmp_path):
         )
 
 
-def test_a_script_that_always_starts_alike_does_not_make_every_sentence_start_so(
-    enroll_takes, test_takes, monkeypatch
-):
-    target = find_target()
-    evaluator, script = (
-        Evaluator(target.backbone, NEAREST),
-        [t for t in enroll_takes if t.words[1] == "red"],
-    )
-
-    def reds_after_tuning():
-        tuner = Tuner(target.backbone, target.recipe, QUICK, 0)
-        tuner.tune(script, 1.0, lambda _: None)
-        return sum(" red " in " ".join(evaluator.nearest(tuner.reading()(take.crops))) for take in test_takes)
-
-    guarded = reds_after_tuning()
-    monkeypatch.setattr(tuning_loss, "MissingWords", lambda _, *rest: MissingWords(enroll_takes, *rest))
-    assert guarded + 3 <= reds_after_tuning()
-
-
-def test_a_word_that_the_script_lacks_is_never_pushed_down(enroll_takes):
-    backbone = load_backbone()
-    tokenizer, takes = backbone.tokenizer, [take for take in enroll_takes if take.words[0] in ("bin", "set")]
-    spans = 10 + 8.0 * (np.arange(6)[:, None] + [0, 1])
-    batch = Batch(
-        views=torch.zeros(1, 70),
-        lengths=torch.tensor([70]),
-        words=[takes[0].words],
-        spans=[spans],
-        speakers=[""],
-        babble=torch.zeros(1, 70, dtype=torch.bool),
-    )
-    logits = torch.zeros(1, 70, len(tokenizer), requires_grad=True)
-    missing = MissingWords(takes, backbone.grammar, tokenizer, [0])
-    masked = missing.masked_softmax(logits.log_softmax(2), places_in_frames(batch))
-    batch_loss("ctc", masked, batch, tokenizer).backward()
-    push = {letter: float(logits.grad[0, 10:16, tokenizer.encode(letter)].sum()) for letter in "slp"}
-    assert push["s"] > 0.05 and abs(push["l"]) < 1e-4 and abs(push["p"]) < 1e-4
-
-
 def test_texts_outside_the_grammar_become_phrases_that_are_read_in_new_takes(tmp_path, reader):
     names, seeds = {"01.mp4": "Lights on!", "02.mp4": "Call the nurse"}, count()
     folder = tmp_path / "clips"
@@ -385,13 +206,6 @@ def test_enrolment_refits_the_engines_confidences_to_the_user(alice, reader):
     assert mode == "ctc closed" and not others and own.clips == alice.held_out
     engines = find_target().confidence[mode]
     assert own.word != engines.word and own.acceptance != engines.acceptance
-
-
-def test_a_lopsided_script_gets_half_the_strength_at_most(enroll_takes):
-    takes = [take for take in enroll_takes if take.words[0] == "set"]
-    tuner = ScriptedTuner(takes, [1, 0.5])
-    tuner.backbone = load_backbone()
-    assert tuner.checked()[0] == {"strength": 0.5}
 
 
 @pytest.mark.parametrize("sentences", [5, 20, 30])

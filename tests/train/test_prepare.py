@@ -86,6 +86,14 @@ def test_train_and_study_take_the_corpus_with_its_own_splits(corpus):
     assert not left_out and len(list(corpus.glob("speakers/*.jpg"))) == 2
 
 
+def test_a_speaker_who_looks_like_a_formula_stays_text(prepared, corpus):
+    rows = table(corpus / "metadata.csv")
+    rows[0]["speaker"] = "=Ann"
+    save_as_a_spreadsheet(corpus / "metadata.csv", rows)
+    prepare(prepared / "raw", corpus)
+    assert table(corpus / "metadata.csv")[0]["speaker"] == "'=Ann"
+
+
 def test_corrections_hold_on_later_runs_and_stay_text(prepared, corpus):
     rows, before = table(corpus / "metadata.csv"), stamps(corpus)
     for row in rows[:7]:

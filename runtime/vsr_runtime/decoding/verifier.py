@@ -78,11 +78,9 @@ class Verifier:
         alone, judged = list(map(self._alone, hypotheses)), []
         for place, own in enumerate(alone):
             rivals = (one for one in alone[:place] if one.hypothesis.text != own.hypothesis.text)
-            doubt = (
-                1 - own.chance if own.checks else 1
-            )  # free text is not verified, so any rival counts in full
-            # Bayes' rule for hypotheses that exclude each other.
-            passed = 1 / (1 + doubt * sum(_odds(one.chance) for one in rivals))
+            # Bayes' rule for hypotheses that exclude each other. Unverified text yields to any rival in full.
+            against = 1 - own.chance if own.checks else 1
+            passed = 1 / (1 + against * sum(_odds(one.chance) for one in rivals))
             checks = dict(own.checks)
             if passed < 1:
                 checks["rival"] = checks.get("rival", 1.0) * passed

@@ -10,7 +10,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.errors import EnrolmentError, PromptError
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.prompt_file import Prompt, load_prompt
-from vsr_runtime.formats.takes import OTHER, Sample
+from vsr_runtime.formats.takes import Sample
 from vsr_runtime.phrases.book import Book
 from vsr_runtime.phrases.matcher import PhraseMatcher
 from vsr_runtime.phrases.take_set import Exemplar, TakeSet, exemplars_of
@@ -57,7 +57,7 @@ class ReplacedPrompt:
                 f"{_holds(self.prompt, len(learned))}, and these clips may not be the same person's. "
                 f"If they are, add --keep-corrections. If not, write to {_ELSEWHERE}"
             )
-        if lost := book.left_behind(self.prompt):
+        if lost := len(book.left_behind(self.prompt)):
             raise EnrolmentError(
                 f"nothing was written, as {self.prompt.source} holds {lost} corrections of phrases that "
                 f"these clips lack. Add clips of those phrases, or write to {_ELSEWHERE}"
@@ -70,7 +70,7 @@ class ReplacedPrompt:
 
 
 def _learned_takes(prompt: Prompt) -> list[Exemplar]:
-    return [one for one in exemplars_of(prompt.takes) if one.record.corrected or one.record.phrase == OTHER]
+    return [one for one in exemplars_of(prompt.takes) if one.record.is_learned]
 
 
 def _holds(prompt: Prompt, count: int) -> str:

@@ -89,7 +89,7 @@ def enroll(
         notes += (
             [f"The book was full, so {len(book.dropped)} earlier takes made room."] if book.dropped else []
         )
-        reads_more = tuned is not None or (earlier is not None and _reads_sentences(earlier))
+        reads_more = tuned is not None or bool(earlier and earlier.header.reads_sentences)
         notes += [_NARROWED] if not reads_more and grammar is None and job.own_commands is None else []
         prompt = book.prompt(learner.rules if reads_more else None, dictation=reads_more and grammar is None)
     if learner.habits and not tuned:
@@ -155,10 +155,3 @@ def _start_of(learner: Learner) -> Prompt:
     if earlier.takes is not None:
         return earlier
     return Prompt(replace(earlier.header, phrases=(), templates=None), earlier.tensors)
-
-
-def _reads_sentences(prompt: Prompt) -> bool:
-    header = prompt.header
-    return bool(
-        header.grammar or header.dictation or ((header.tensors or header.habits) and not header.phrases)
-    )

@@ -72,6 +72,13 @@ class PromptHeader:
     written_on: str | None = None
     """The version of vsr-sdk and the day, which format version 3 records."""
 
+    @property
+    def reads_sentences(self) -> bool | None:
+        """Whether a grammar or free text is read beside any phrases. None while nothing has settled it."""
+        if self.phrases:
+            return bool(self.grammar or self.dictation)
+        return True if self.tensors or self.habits or self.grammar or self.dictation else None
+
 
 FORMAT = Format("prompt", 3, PromptHeader, PromptError, CONFIDENCE_MIGRATIONS)
 
@@ -93,9 +100,7 @@ class Prompt:
     @property
     def learned(self) -> int:
         """How many corrections and takes of other speech it holds."""
-        return (
-            sum(one.corrected or one.phrase == OTHER for one in self.takes.index.takes) if self.takes else 0
-        )
+        return sum(one.is_learned for one in self.takes.index.takes) if self.takes else 0
 
     @property
     def recorded(self) -> dict[int, str]:

@@ -37,6 +37,11 @@ class TakeRecord:
     id: str = ""
     date: str | None = None
 
+    @property
+    def is_learned(self) -> bool:
+        """A correction or other speech, which the clips of the phrases cannot give again."""
+        return self.corrected or self.phrase == OTHER
+
 
 @dataclass(frozen=True)
 class TakeScore:

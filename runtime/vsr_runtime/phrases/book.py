@@ -1,7 +1,7 @@
 """A user's phrases and their takes, and the prompt that holds them. It runs no network."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Container, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -39,7 +39,7 @@ class Book:
                 "PhraseBook."
             )
         self._prompt, self.texts = prompt, list(prompt.header.phrases)
-        self.exemplars = list(map(_with_id, exemplars_of(prompt.takes)))
+        self.exemplars = [_with_id(take) for take in exemplars_of(prompt.takes)]
         self._stored = self.exemplars, prompt.takes
         self._recorded: set[str] = set()
         """The ids of what was recorded since the book was opened, which is never dropped."""
@@ -63,27 +63,29 @@ class Book:
         ]
         return self._add(text, list(map(Exemplar, records, [sample.frames for _, sample in samples])))
 
-    def carry_over(self, earlier: Prompt) -> int:
-        """Adds what an earlier prompt of the same network learned in use, and says how many takes that was.
+    def carry_over(self, earlier: Prompt) -> None:
+        """Adds what an earlier prompt of the same network learned in use.
 
         Corrections of a recorded phrase that this book lacks stay behind with it.
         """
         assert earlier.network == self._prompt.network
-        old, before = Book(earlier), set(self.exemplars)
-        for phrase, text in [(OTHER, None), *enumerate(old.texts)]:
-            own = [take for take in old.exemplars if take.record.phrase == phrase]
-            learned = [take for take in own if take.record.corrected or text is None]
-            if learned and (text is None or learned == own or self._find(text) is not None):
-                for corrected in (False, True):
-                    self._add(text, [take for take in learned if take.record.corrected == corrected])
-        return len(set(self.exemplars) - before)
+        old = Book(earlier)
+        carried = [take for take in old.exemplars if take.record.is_learned]
+        self.restore(earlier, {take.record.id for take in carried} - self.left_behind(earlier))
 
-    def left_behind(self, earlier: Prompt) -> int:
-        """How many of an earlier prompt's corrections `carry_over` would not bring."""
+    def left_behind(self, earlier: Prompt) -> set[str]:
+        """The ids of an earlier prompt's corrections that `carry_over` would not bring."""
         old = Book(earlier).exemplars
-        recorded = {take.record.phrase for take in old if not take.record.corrected} - {OTHER}
+        recorded = {take.record.phrase for take in old if not take.record.is_learned}
         absent = {phrase for phrase in recorded if self._find(earlier.header.phrases[phrase]) is None}
-        return sum(take.record.corrected and take.record.phrase in absent for take in old)
+        return {take.record.id for take in old if take.record.corrected and take.record.phrase in absent}
+
+    def restore(self, earlier: Prompt, ids: Set[str]) -> None:
+        old = Book(earlier)
+        for phrase, text in [(OTHER, None), *enumerate(old.texts)]:
+            own = [take for take in old.exemplars if take.record.phrase == phrase and take.record.id in ids]
+            for corrected in (False, True):
+                self._add(text, [take for take in own if take.record.corrected == corrected])
 
     def require_room_for(self, text: str) -> None:
         if self._find(text) is None and len(self.texts) >= MAX_PHRASES:
@@ -131,7 +133,8 @@ class Book:
             phrase, self.texts = len(self.texts), [*self.texts, text.strip()]
         # A take that is there twice would be scored against itself.
         known = {_identity(take): take for take in self.exemplars if take.record.phrase == phrase}
-        new = [known.setdefault(_identity(take), _with_id(_under(take, phrase))) for take in takes]
+        ids = {take.record.id for take in self.exemplars}
+        new = [known.setdefault(_identity(take), _with_id(_under(take, phrase), ids)) for take in takes]
         # A correction replaces an earlier correction of the same take, and never a recording.
         relabelled = {_identity(take) for take in takes if take.record.corrected}
         kept = [take for take in self.exemplars if take in new or _identity(take) not in relabelled]
@@ -185,9 +188,9 @@ def _identity(take: Exemplar) -> tuple[bytes, bool]:
     return take.frames.tobytes(), take.record.corrected
 
 
-def _with_id(take: Exemplar) -> Exemplar:
-    id = (
-        take.record.id
-        or sha256_of(take.frames.tobytes() + f"{take.record.phrase} {take.record.corrected}".encode())[:8]
-    )
-    return Exemplar(replace(take.record, id=id), take.frames)
+def _with_id(take: Exemplar, used: Container[str] = ()) -> Exemplar:
+    record = take.record
+    id = record.id or sha256_of(take.frames.tobytes() + f"{record.phrase} {record.corrected}".encode())[:8]
+    while id in used:
+        id = sha256_of(id.encode())[:8]
+    return Exemplar(replace(record, id=id), take.frames)

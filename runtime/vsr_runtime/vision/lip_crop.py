@@ -181,8 +181,6 @@ class MouthCropper:
     def flush(self) -> list[MouthFrame]:
         return self._emit(self.peek())
 
-    rest = flush
-
     def _emit(self, frames: list[MouthFrame]) -> list[MouthFrame]:
         self.waiting -= len(frames)
         self.recent += frames

@@ -40,7 +40,9 @@ class ClipFolder:
         table = LabelTable(self.path)
         table.write({name: None for name in table.names if _OURS.fullmatch(name) and not self._has(name)})
         mislabelled = (Path(problem.file) for problem in problems)
-        texts: dict[Path, str | None] = {clip.path: clip.text for clip in clips}
+        texts: dict[Path, str | None] = {}
+        for clip in clips:  # a recording that subtitles cut into several clips is no take
+            texts[clip.path] = None if clip.path in texts else clip.text
         texts |= dict.fromkeys([*unlabelled, *(one for one in mislabelled if one.parent == self.path)])
         texts |= dict.fromkeys(self.talk.glob("[!.]*"), "")
         videos = sorted(path for path in texts if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file())

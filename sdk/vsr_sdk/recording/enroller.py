@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from vsr_runtime import extras
 from vsr_runtime.errors import EnrolmentError, VsrError
 from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.manifest import find_engine, read_manifest
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.limits import MIN_TAKES
 from vsr_runtime.phrase_book import PhraseBook
@@ -196,13 +197,16 @@ class Enroller:
         if stored.takes is None:  # `enroll` learns version 1's phrases anew, and refuses to forget one
             return resumes or bool(header.phrases)
         found = origins(stored, project.folder.files(), project.prompt.engine, self._note)
-        if not resumes and all(clip or take.text is None for take, clip in found.items()):
-            return False
+        resumes |= any(take.text is not None and not clip for take, clip in found.items())
+        if header.backbone != read_manifest(find_engine(project.prompt.engine)).backbone:
+            resumes |= bool(stored.learned) and not self.corrections_at_stake(lines)
         with project.prompt.editing(draft) as book:
             for take, clip in found.items():
-                if clip and texts.get(clip) != phrase_key(take.text or TALK):
+                # Other speech is carried over even where the phrases are learned anew.
+                is_kept = resumes or take.text is None
+                if is_kept and clip and texts.get(clip) != phrase_key(take.text or TALK):
                     book.remove_take(take.id)
-        return True
+        return resumes
 
     def _check_takes(self, lines: Sequence[Line]) -> None:
         takes = [take for line in lines for take in line.takes]

@@ -55,8 +55,10 @@ class History:
 
     def undo(self) -> None:
         if self._done:
-            self._undone.append(self._done.pop().run())
+            self._undone.append(self._done[-1].run())
+            self._done.pop()
 
     def redo(self) -> None:
         if self._undone:
-            self._done.append(self._undone.pop().run())
+            self._done.append(self._undone[-1].run())
+            self._undone.pop()

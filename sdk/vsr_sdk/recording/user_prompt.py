@@ -12,7 +12,6 @@ from vsr_runtime.decoding.transcript import Update
 from vsr_runtime.errors import PromptError, VsrError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.prompt_file import load_prompt
-from vsr_runtime.formats.takes import OTHER
 from vsr_runtime.phrase_book import PhraseBook
 from vsr_runtime.recognizer import Recognizer
 from vsr_runtime.text.normalisation import phrase_key
@@ -88,44 +87,40 @@ class UserPrompt:
             return no_change
         if len(self._loaded.takes) == 1 and not self._loaded.is_tuned:
             raise PromptError(f"{text!r} is the only enrolled phrase. Record and enrol another one first.")
-        return self._discard(lambda book: book.remove(text))
+        return self._undoable(lambda book: book.remove(text))
 
     def remove_take(self, id: str) -> Step:
-        return self._discard(lambda book: book.remove_take(id))
+        if self._path() is None:
+            raise PromptError(NOT_ENROLLED)
+        return self._undoable(lambda book: book.remove_take(id))
 
     def add(self, text: str, lips: LipClip) -> Step:
-        return self._extend(lambda book: book.add(text, [lips]))
+        return self._undoable(lambda book: book.add(text, [lips]))
 
     def correct(self, final: Update, text: str | None) -> Step:
-        return self._extend(lambda book: book.correct(final, text))
+        return self._undoable(lambda book: book.correct(final, text))
 
-    def _extend(self, change: Callable[[PhraseBook], object]) -> Step:
-        """The reverse removes the new takes alone, so it keeps whatever was learned after them."""
+    def _undoable(self, change: Callable[[PhraseBook], object]) -> Step:
+        """The reverse puts the earlier file back. If takes have changed since, it reverts its own alone."""
+        path = self._path() or self.next_path()
+        earlier = path.read_bytes() if path.exists() else None
         before, after = self._edit(change)
 
-        def remove_them(book: PhraseBook) -> None:
+        def revert(book: PhraseBook) -> None:
             for id in (after - before) & _ids(book):
                 book.remove_take(id)
-
-        def reverse() -> Step:
-            self._edit(remove_them)
-            return partial(self._extend, change)
-
-        return reverse
-
-    def _discard(self, change: Callable[[PhraseBook], object]) -> Step:
-        """The reverse puts the earlier file back, unless that would lose takes that were added since."""
-        if (path := self._path()) is None:
-            raise PromptError(NOT_ENROLLED)
-        earlier = path.read_bytes()
-        _, after = self._edit(change)
+            if earlier:
+                book.restore(load_prompt(earlier), before - after)
 
         def reverse() -> Step:
             if self._path() != path or _ids(self.book(path)) != after:
-                return no_change
-            self.book(earlier).save(path, force=True)
+                self._edit(revert)
+            elif earlier:
+                write_file(path, earlier)
+            else:
+                path.unlink()
             self.current()
-            return partial(self._discard, change)
+            return partial(self._undoable, change)
 
         return reverse
 
@@ -156,7 +151,7 @@ class UserPrompt:
         except VsrError as error:
             return LoadedPrompt(path, version, problem=str(error))
         records = header.takes.takes if header.takes else ()
-        learned = tuple(take.name for take in records if take.corrected or take.phrase == OTHER)
+        learned = tuple(take.name for take in records if take.is_learned)
         counts = Counter(take.phrase for take in records)
         counts.update(header.templates.phrases if header.templates else ())
         takes = {text: counts[place] for place, text in enumerate(header.phrases)}

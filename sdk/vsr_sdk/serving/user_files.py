@@ -18,7 +18,7 @@ from vsr_sdk.recording.script import Choices
 from vsr_sdk.serving.address import ADDRESS_FILE, OPENER_FILE
 from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE, Request, Settings
 
-# The fields of each record. A script may lack the answers, which have not always been written.
+# The fields of each record. In a script, the answers are optional.
 _RECORDS = {
     SCRIPT_FILE: {field.name for field in fields(Choices)} - {"yes", "no"},
     SETTINGS_FILE: {field.name for field in fields(Settings)},
