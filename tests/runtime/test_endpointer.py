@@ -57,6 +57,11 @@ def test_it_waits_longer_the_less_finished_the_sentence_is(completion, rest):
     assert given_at == len(speech) + rest - 1
 
 
+def test_speech_soon_after_a_movement_that_was_no_speech_keeps_its_whole_lead():
+    _, (speech, _) = spans([True] * 5 + [False] * 11 + [True] * 30, Completion.NO_SPEECH)
+    assert speech.start == 16 - Framing.lead
+
+
 def test_its_times_are_options():
     frames = [True] * 20 + [False] * 50 + [True] * 20
     assert len(spans(frames, Completion.UNFINISHED, Endpointing(unfinished_pause=3))) == 1

@@ -117,6 +117,9 @@ class Endpointer:
 
     def tell(self, completion: Completion) -> None:
         self._wait = self._waits[completion]
+        if completion is Completion.NO_SPEECH and self._asked:
+            # Lips often part before a sentence, which then needs the rest that follows as its lead.
+            self._asked = Span(self._asked.start, self._moved_until)
 
     def take(self) -> Span | None:
         return (

@@ -225,7 +225,7 @@ class Segmenter:
 
     def _segment(self, span: Span) -> Segment:
         """A span that was asked about stays the same object, so that the listener reads it only once."""
-        if self._asked and self._asked[0] == span:
+        if self._asked and span.start == self._asked[0].start and span.end <= self._asked[0].end:
             return self._asked[1]
         first = self._endpointer.frames - len(self._frames)
         frames, moving = zip(*self._frames[span.start - first : span.end - first], strict=True)
