@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.progress import quietly
@@ -21,7 +20,6 @@ from vsr_train.enrolment.held_out_check import check_on_held_out, paired_change
 from vsr_train.enrolment.mismatch import find_mismatches
 from vsr_train.enrolment.target import find_target
 from vsr_train.enrolment.tuning import Tuner, TuningSettings
-from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.training.validation import base_reading
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -38,20 +36,6 @@ takes, _ = load_takes(
     lambda clip: read_footage(clip.path, network.config.crop, FrameOptions()),
     quietly,
 )
-assert not target.recipe.changes_front_end
-compute_features, features_by_clip = network.frame_features, dict[bytes, Tensor]()
-
-
-def shared_features(views: Tensor, mask: Tensor, hooks: Hooks = NO_HOOKS) -> Tensor:
-    """Every draw reads the same clips. Only its augmented batches are its own."""
-    if len(views) > 1:
-        return compute_features(views, mask, hooks)
-    if (key := views.cpu().numpy().tobytes()) not in features_by_clip:
-        features_by_clip[key] = compute_features(views, mask, hooks)
-    return features_by_clip[key]
-
-
-network.frame_features = shared_features  # type: ignore[method-assign]
 base, verifier = base_reading(network), Verifier(target.confidence)
 refused = {"honest": 0, "shuffled": 0}
 for draw in range(arguments.draws):

@@ -25,15 +25,14 @@ from vsr_train.training.losses import real_frames
 from vsr_train.training.validation import Reading, adapted_reading
 
 _WARM_UP_STEPS = 10
-_DISFLUENT = 0.2
 _POOL_BATCHES = 24
 _LARGE_PARAMETERS = 50_000_000
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
 # Each is the augmentation, and how often a pool of batches is gone through (data echoing, arXiv 1907.05550).
 # Tuned weights overfit a minute of video. Prompts underfit it, and strong augmentation only slows them.
-_FOR_WEIGHTS = AugmentationConfig(6, spliced=0.8, silent=0.02, timing=1.1, shape=1.0, appearance=0.8), 1
-_FOR_PROMPTS = AugmentationConfig(4, spliced=0.8, silent=0.02, timing=0.7, shape=0.4, appearance=0.3), 3
+_FOR_WEIGHTS = AugmentationConfig(8, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8, disfluent=0.25), 1
+_FOR_PROMPTS = AugmentationConfig(4, 0.8, 0.02, timing=0.9, shape=0.7, appearance=0.5, disfluent=0.2), 2
 
 
 @dataclass(frozen=True)
@@ -138,9 +137,9 @@ class Tuner:
         drawn, grammar = self._settings.augmentation or self._augmentation, self.backbone.grammar
         if level == "language":  # spliced sentences have no word order to learn
             drawn = replace(drawn, spliced=0)
-        if self._network.speech_head is not None and grammar is not None:
-            # Shown sentences alone, a prompt learns that any speech is one, and talk turns into commands.
-            drawn = replace(drawn, disfluent=_DISFLUENT)
+        # Shown sentences alone, a speech head learns that any speech is one, and talk turns into commands.
+        if self._network.speech_head is None or grammar is None:
+            drawn = replace(drawn, size=round(drawn.size * (1 - drawn.disfluent)), disfluent=0)
         classes = grammar.choices if grammar else None
         return Batches(takes, self._network.config, self.backbone.tokenizer, drawn, self.seed, classes)
 

@@ -11,8 +11,8 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Addition(Method):
     name = "add"
-    learning_rate = 0.09
-    steps = 360
+    learning_rate = 0.018
+    steps = 720
     is_prompt = True
 
     @classmethod

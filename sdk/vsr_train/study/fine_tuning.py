@@ -17,11 +17,11 @@ class _Part:
 
 
 PARTS = {
-    "head": _Part(("head",), 9e-3, 240),
-    "back": _Part(("back_end",), 3e-4, 240),
-    "front": _Part(("front_end",), 9e-4, 240),
-    "encoder": _Part(("front_end", "back_end"), 3e-4, 240),
-    "all": _Part(("front_end", "back_end", "head"), 3e-4, 240),
+    "head": _Part(("head",), 9e-3, 160),
+    "back": _Part(("back_end",), 3e-4, 160),
+    "front": _Part(("front_end",), 9e-4, 160),
+    "encoder": _Part(("front_end", "back_end"), 3e-4, 160),
+    "all": _Part(("front_end", "back_end", "head"), 3e-4, 160),
 }
 
 
