@@ -17,7 +17,7 @@ from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.calibration import Calibration, Calibrations, tuned
 from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE, read_manifest
 from vsr_runtime.inference.engine import Engine
-from vsr_runtime.phrases.decoding_graph import Vocabulary
+from vsr_runtime.phrases.decoding_graph import Lexicon
 from vsr_runtime.progress import OnProgress, Progress, quietly
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import LabelledClip, read_labels, videos_in
@@ -124,8 +124,8 @@ def text_examples(
         *([DecoderConfig(manifest.decoder.kind, engine.text_tokenizer)] if manifest.decoder else []),
     ]
     for search in searches:
-        vocabulary = Vocabulary(manifest.output, engine.tokenizer, search, engine.words)
-        staged = TextExamples(user.encode, vocabulary, grammar, clips, framing=engine.framing)
+        lexicon = Lexicon(manifest.output, engine.tokenizer, search, engine.words)
+        staged = TextExamples(user.encode, lexicon, grammar, clips, framing=engine.framing)
         for number in range(len(clips) + len(talk)):
             on_progress(
                 Progress(

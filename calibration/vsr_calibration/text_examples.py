@@ -13,7 +13,7 @@ from vsr_calibration.regression import REAL_TALK, Example
 from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.inference.encoding import Encode
 from vsr_runtime.limits import FPS
-from vsr_runtime.phrases.decoding_graph import DecodingGraph, Vocabulary
+from vsr_runtime.phrases.decoding_graph import DecodingGraph, Lexicon
 from vsr_runtime.streaming.recording import spans_of, speech_of
 from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.speech import Speech
@@ -38,14 +38,14 @@ class TextExamples:
     def __init__(
         self,
         encode: Encode,
-        vocabulary: Vocabulary,
+        lexicon: Lexicon,
         grammar: Grammar | None,
         clips: Sequence[Labelled],
         free: bool = True,
         framing: Framing | None = None,
     ) -> None:
         """`grammar` is the usual one, if there is one. With `free`, free decoding gets examples too."""
-        self._vocabulary, self._clips, self._rng = vocabulary, clips, np.random.default_rng(0)
+        self._lexicon, self._clips, self._rng = lexicon, clips, np.random.default_rng(0)
         self._framing, self._speech_of = framing, partial(speech_of, framing=framing)
         self._texts = list(dict.fromkeys(words for _, words in clips))
         self._usual = [self._language(grammar)] if grammar else []
@@ -161,4 +161,4 @@ class TextExamples:
         return self._language(Grammar(phrases=[" ".join(words) for words in texts]))
 
     def _language(self, grammar: Grammar | None) -> _Language:
-        return _Language(DecodingGraph.of(self._vocabulary, grammar), grammar)
+        return _Language(DecodingGraph.of(self._lexicon, grammar), grammar)

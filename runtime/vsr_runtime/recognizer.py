@@ -18,7 +18,7 @@ from vsr_runtime.formats.prompt_file import Prompt, load_prompt
 from vsr_runtime.inference.engine import Engine, Engines
 from vsr_runtime.inference.warm_up import warm_up
 from vsr_runtime.limits import FPS, MAX_SECONDS, MAX_VIDEO_SECONDS
-from vsr_runtime.phrases.decoding_graph import DecodingGraph, Vocabulary, unreadable_problem
+from vsr_runtime.phrases.decoding_graph import DecodingGraph, Lexicon, unreadable_problem
 from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.pipeline import Pipeline, PipelineOptions
 from vsr_runtime.streaming.recording import read_clip, read_together, updates_in
@@ -304,7 +304,7 @@ class Recognizer:
             if user.engine not in self._shared:
                 self._shared[user.engine] = self._graph_of(None)
             self._grammar, graph = self._shared[user.engine]
-        hotwords = Hotwords(options.hotwords, self._vocabulary().text_tokenizer) if options.hotwords else None
+        hotwords = Hotwords(options.hotwords, self._lexicon().text_tokenizer) if options.hotwords else None
         matcher = None if options.free else user.matcher(self._grammar)
         graph = replace(graph.with_lm(user.prompt.header.habits, hotwords), matcher=matcher)
         verifier = Verifier(user.calibrations, options.sensitivity, options.reject)
@@ -313,12 +313,12 @@ class Recognizer:
     def _graph_of(self, own: Grammar | None) -> tuple[Grammar | None, DecodingGraph]:
         options, rules = self._options, self._engine.manifest.grammar
         grammar = None if options.free else options.grammar or own or (Grammar(rules) if rules else None)
-        return grammar, DecodingGraph.of(self._vocabulary(), grammar, self._user.recorded.values())
+        return grammar, DecodingGraph.of(self._lexicon(), grammar, self._user.recorded.values())
 
-    def _vocabulary(self) -> Vocabulary:
+    def _lexicon(self) -> Lexicon:
         engine, learned = self._engine, self._user.learned_words
         words = None if engine.words is None or self._options.as_baseline else learned.union(engine.words)
-        return Vocabulary(engine.manifest.output, engine.tokenizer, self._decoder_config, words)
+        return Lexicon(engine.manifest.output, engine.tokenizer, self._decoder_config, words)
 
     @cached_property
     def _problem(self) -> str | None:
@@ -333,7 +333,7 @@ class Recognizer:
         """Internal: the words of a label that this reader could never give."""
         if any(spoken_words(text) == tuple(words) for text in self._user.recorded.values()):
             return []
-        return [word for word in words if not self._vocabulary().reads(word)]
+        return [word for word in words if not self._lexicon().reads(word)]
 
     def pipeline(self, partials: bool = False, push_to_talk: bool = False) -> Pipeline:
         """Internal: the stages from mouth crops on, for one recording."""

@@ -37,7 +37,7 @@ class Learner(ABC):
     calibrations: Calibrations
     earlier: Prompt | None
     """The prompt to go on from."""
-    habits: Mapping[str, int] | None = None
+    ngram_counts: Mapping[str, int] | None = None
     """The n-grams of the earlier prompt and of any text."""
     obstacle: VsrError | None = None
     """Why it cannot tune."""
@@ -66,7 +66,7 @@ class DeviceLearner(Learner):
         self.backbone, self.crop, self.rules = manifest.backbone, manifest.crop, manifest.grammar
         self.calibrations, self.earlier = user.engine.calibrations, earlier
         if text is not None:
-            self.habits = Counter(user.prompt.header.habits) + ngrams_for(user.engine.folder, text)
+            self.ngram_counts = Counter(user.prompt.header.habits) + ngrams_for(user.engine.folder, text)
 
     def encoder(self, prompt: Prompt) -> Encode:
         user = User(self._engine, prompt)

@@ -92,8 +92,8 @@ def enroll(
         reads_more = tuned is not None or bool(earlier and earlier.header.reads_sentences)
         notes += [_NARROWED] if not reads_more and grammar is None and job.own_commands is None else []
         prompt = book.prompt(learner.rules if reads_more else None, dictation=reads_more and grammar is None)
-    if learner.habits and not tuned:
-        prompt = with_ngrams(prompt, commonest(learner.habits))
+    if learner.ngram_counts and not tuned:
+        prompt = with_ngrams(prompt, commonest(learner.ngram_counts))
     prompt.save(out, force, replaced.digest)
 
     # The scores are the sentences', where there are any.

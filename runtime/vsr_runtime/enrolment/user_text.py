@@ -67,14 +67,14 @@ def commonest(counts: Mapping[str, int], limit: int = MAX_SEQUENCES) -> dict[str
     return dict(sorted((kept | dict(longer[: limit - len(kept)])).items()))
 
 
-def with_ngrams(prompt: Prompt, habits: dict[str, int]) -> Prompt:
+def with_ngrams(prompt: Prompt, counts: dict[str, int]) -> Prompt:
     """As many as leave a prompt within its usual size."""
     small = len(prompt.to_bytes()) <= USUAL_BYTES
-    while habits:
-        fuller = replace(prompt, header=replace(prompt.header, habits=habits))
+    while counts:
+        fuller = replace(prompt, header=replace(prompt.header, habits=counts))
         if not small or len(fuller.to_bytes()) <= USUAL_BYTES:
             return fuller
-        habits = commonest(habits, len(habits) * 3 // 4)
+        counts = commonest(counts, len(counts) * 3 // 4)
     return prompt
 
 

@@ -25,7 +25,7 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class Lexicon:
     """What a backbone can read from text alone."""
 
     output: Output
@@ -63,24 +63,20 @@ class DecodingGraph:
     """The decoder's."""
 
     @classmethod
-    def of(
-        cls, vocabulary: Vocabulary, grammar: Grammar | None, recorded: Collection[str] = ()
-    ) -> "DecodingGraph":
+    def of(cls, lexicon: Lexicon, grammar: Grammar | None, recorded: Collection[str] = ()) -> "DecodingGraph":
         """Of the sentences that the backbone can read, less the listed phrases that were `recorded`."""
         unread = (
-            frozenset(word for word in grammar.words if not vocabulary.reads(word))
-            if grammar
-            else frozenset()
+            frozenset(word for word in grammar.words if not lexicon.reads(word)) if grammar else frozenset()
         )
         spelled = grammar and grammar.without_phrases(recorded)
         readable = spelled and spelled.without(unread)
         if grammar is not None and readable is None:
             return cls(None, None, unread=unread)
-        decoder = decoder_for(vocabulary.output, vocabulary.tokenizer, readable, vocabulary.decoder_config)
+        decoder = decoder_for(lexicon.output, lexicon.tokenizer, readable, lexicon.decoder_config)
         head = decoder if isinstance(decoder, CtcDecoder) else None
-        if vocabulary.decoder_config is not None:
+        if lexicon.decoder_config is not None:
             with suppress(GrammarError):  # a language model can write what the head cannot spell
-                head = CtcDecoder(vocabulary.tokenizer, readable)
+                head = CtcDecoder(lexicon.tokenizer, readable)
         return cls(decoder, head, unread=unread, grammar=readable)
 
     def with_lm(self, ngrams: Mapping[str, int] | None, hotwords: Hotwords | None = None) -> "DecodingGraph":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vsr_runtime.decoding.hypothesis import Completion
 from vsr_runtime.decoding.transcript import Update
 from vsr_runtime.formats.calibration import is_free
-from vsr_runtime.streaming.segmenter import Listener, Segment, SegmenterOptions
+from vsr_runtime.streaming.segmenter import Segment, SegmenterOptions, SegmentSink
 from vsr_runtime.streaming.span_reader import SpanReader, SpanReading
 from vsr_runtime.vision.gaps import Gap
 
@@ -19,7 +19,7 @@ class PipelineOptions(SegmenterOptions):
     """For a slow network: a partial only each time that the utterance has grown by half."""
 
 
-class Pipeline(Listener):
+class Pipeline(SegmentSink):
     """The reading of one recording."""
 
     options: PipelineOptions

@@ -8,7 +8,7 @@ from vsr_runtime.decoding.transcript import Transcript, Update, joined
 from vsr_runtime.limits import FPS, MAX_SECONDS
 from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.pipeline import Pipeline
-from vsr_runtime.streaming.segmenter import Listener, Segmenter, SegmenterOptions
+from vsr_runtime.streaming.segmenter import Segmenter, SegmenterOptions, SegmentSink
 from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.vision.gaps import Gap, commonest_gap, frames_in, no_face_error
 from vsr_runtime.vision.lip_clip import Framing, LipClip
@@ -48,9 +48,9 @@ def spans_of(
     clip: LipClip, endpointing: Endpointing | None = None, framing: Framing | None = None, held: bool = False
 ) -> Iterator[Speech]:
     """With no network to ask, a rest of `open_pause` ends each."""
-    listener = Listener(SegmenterOptions(clip.spec, endpointing or Endpointing(), framing or Framing(), held))
-    _clip_updates(clip, Segmenter(listener, clip.start))
-    return (segment.speech for segment in listener.segments)
+    sink = SegmentSink(SegmenterOptions(clip.spec, endpointing or Endpointing(), framing or Framing(), held))
+    _clip_updates(clip, Segmenter(sink, clip.start))
+    return (segment.speech for segment in sink.segments)
 
 
 def _clip_updates(clip: LipClip, segmenter: Segmenter) -> list[Update]:

@@ -77,7 +77,7 @@ class Segment:
         return self.frames[moves[0] : moves[-1] + 1] if moves else self.frames
 
 
-class Listener:
+class SegmentSink:
     """What a segmenter asks and tells. This one reads nothing, and only collects the segments."""
 
     def __init__(self, options: SegmenterOptions) -> None:
@@ -108,9 +108,9 @@ class Listener:
 class Segmenter:
     """Tick n is at `origin` plus n / 25 s. It holds one span's frames at most."""
 
-    def __init__(self, listener: Listener, origin: float = 0.0, is_live: bool = False) -> None:
-        """Where someone waits for the result, as `is_live` says, the listener is asked at lulls too."""
-        self.listener, self.origin, self._is_live, self._bridge = listener, origin, is_live, GapBridge()
+    def __init__(self, sink: SegmentSink, origin: float = 0.0, is_live: bool = False) -> None:
+        """Where someone waits for the result, as `is_live` says, the sink is asked at lulls too."""
+        self.sink, self.origin, self._is_live, self._bridge = sink, origin, is_live, GapBridge()
         self.pressed = self._hinted = False
         self._beside: Region | None = None
         self.gap: Gap | None = None
@@ -133,9 +133,9 @@ class Segmenter:
     def in_speech(self) -> bool:
         return self._endpointer.so_far is not None
 
-    def switch(self, listener: Listener) -> None:
-        """The new listener is given the whole of any speech that is under way."""
-        self.listener, self._asked, options = listener, None, listener.options
+    def switch(self, sink: SegmentSink) -> None:
+        """The new sink is given the whole of any speech that is under way."""
+        self.sink, self._asked, options = sink, None, sink.options
         self._endpointer.configure(options.endpointing, options.push_to_talk, options.framing)
 
     def push(self, frame: MouthFrame) -> list[Update]:
@@ -158,20 +158,20 @@ class Segmenter:
         self._frames.append((frame, moving))
         if asked := endpointer.push(None if frame.made_up else moving):
             self._asked = asked, self._segment(asked)
-            endpointer.tell(self.listener.completion(self._asked[1]))
+            endpointer.tell(self.sink.completion(self._asked[1]))
         if ended := endpointer.take():
-            updates += self.listener.ended(self._segment(ended))[0]
+            updates += self.sink.ended(self._segment(ended))[0]
         elif endpointer.is_full and (span := endpointer.so_far):
-            finals, used = self.listener.ended(replace(self._segment(span), is_full=True))
+            finals, used = self.sink.ended(replace(self._segment(span), is_full=True))
             updates += finals
             endpointer.cut(span.start + used)
         elif moving and (span := endpointer.so_far):
             segment = self._segment(span)
-            if self._is_live and (lull := endpointer.lull()) and self.listener.is_over(segment):
-                updates += self.listener.ended(segment)[0]
+            if self._is_live and (lull := endpointer.lull()) and self.sink.is_over(segment):
+                updates += self.sink.ended(segment)[0]
                 endpointer.cut(lull)
             else:
-                self.listener.growing = segment
+                self.sink.growing = segment
         del self._frames[: len(self._frames) - (endpointer.frames - endpointer.keep_from)]
         return updates
 
@@ -183,7 +183,7 @@ class Segmenter:
         if span := self._endpointer.finish():
             segment = self._segment(span)
             segment.gap_after = segment.if_touching(gap)
-            finals = self.listener.ended(segment)[0]
+            finals = self.sink.ended(segment)[0]
         self._restart()
         return finals
 
@@ -199,7 +199,7 @@ class Segmenter:
 
     def other_face(self) -> list[Update]:
         """Once, where the chosen face has said nothing and another is in view."""
-        self._hinted |= self.listener.heard_speech
+        self._hinted |= self.sink.heard_speech
         if self._beside is None or self._hinted or self.in_speech or self._endpointer.held:
             return []
         self._hinted = True
@@ -211,7 +211,7 @@ class Segmenter:
         return [self._event("other face", 0, message)]
 
     def _restart(self) -> None:
-        options = self.listener.options
+        options = self.sink.options
         self._endpointer = Endpointer(options.endpointing, options.push_to_talk, options.framing)
         self._movement, self._frames = MovementDetector(), list[tuple[BridgedFrame, bool]]()
         self._asked = self._gap_before = None
@@ -224,12 +224,12 @@ class Segmenter:
         return updates
 
     def _segment(self, span: Span) -> Segment:
-        """A span that was asked about stays the same object, so that the listener reads it only once."""
+        """A span that was asked about stays the same object, so that the sink reads it only once."""
         if self._asked and span.start == self._asked[0].start and span.end <= self._asked[0].end:
             return self._asked[1]
         first = self._endpointer.frames - len(self._frames)
         frames, moving = zip(*self._frames[span.start - first : span.end - first], strict=True)
-        segment = Segment(frames, moving, self.listener.options, self.origin)
+        segment = Segment(frames, moving, self.sink.options, self.origin)
         segment.gap_before = segment.if_touching(self._gap_before)
         return segment
 

@@ -11,7 +11,7 @@ from vsr_runtime.decoding.transcript import Transcript, Update
 from vsr_runtime.errors import VideoError
 from vsr_runtime.streaming.endpointer import Endpointing
 from vsr_runtime.streaming.pipeline import Pipeline
-from vsr_runtime.streaming.segmenter import Listener, Segment, Segmenter, SegmenterOptions
+from vsr_runtime.streaming.segmenter import Segment, Segmenter, SegmenterOptions, SegmentSink
 from vsr_runtime.vision.face_follower import FaceFollower
 from vsr_runtime.vision.face_mesh import LIPS
 from vsr_runtime.vision.frames import TRACK, Frame, FrameOptions, Region, frame_of
@@ -51,11 +51,11 @@ class Stream:
     Each call does its work at once, and gives what has happened since the last.
     """
 
-    def __init__(self, listener: Listener | None = None, options: FrameOptions | None = None) -> None:
+    def __init__(self, sink: SegmentSink | None = None, options: FrameOptions | None = None) -> None:
         self._options, self._lock = options or FrameOptions(), threading.RLock()
         self._follower = FaceFollower(self._options)
         self._updates, self._hold = list[Update](), list[Update]()
-        self._start_recording(listener or Listener(SegmenterOptions(push_to_talk=True)))
+        self._start_recording(sink or SegmentSink(SegmenterOptions(push_to_talk=True)))
 
     def push(self, frame: Any, timestamp: float, landmarks: Any = TRACK) -> list[Update]:
         """Takes a frame, and perhaps the app's own landmarks.
@@ -71,7 +71,7 @@ class Stream:
     def press(self) -> None:
         """Starts an utterance, which lasts until `release`."""
         with self._lock:
-            if not self._listener.options.push_to_talk:
+            if not self._sink.options.push_to_talk:
                 raise VideoError("this stream finds speech by itself. Start it with push_to_talk=True.")
             if not self._segmenter.pressed:
                 self._catch_up()
@@ -88,7 +88,7 @@ class Stream:
         with self._lock:
             self._group += self._resampler.finish() if self._resampler else []
             self._finish()
-            self._start_recording(self._listener)
+            self._start_recording(self._sink)
             return self._drain()
 
     def switch(self, reader: Reader, *, partials: bool = True, push_to_talk: bool = False) -> list[Update]:
@@ -100,14 +100,14 @@ class Stream:
 
     def record(self, endpointing: Endpointing | None = None, *, push_to_talk: bool = False) -> list[Update]:
         """Internal: goes on with no reader. A rest of `open_pause` ends each of the `segments`."""
-        options = self._listener.options
+        options = self._sink.options
         options = SegmenterOptions(options.spec, endpointing or Endpointing(), options.framing, push_to_talk)
-        return self._switch(Listener(options))
+        return self._switch(SegmentSink(options))
 
     def segments(self) -> list[Segment]:
         """Internal: those that have ended since the last call, while there is no reader."""
         with self._lock:
-            found, self._listener.segments = self._listener.segments, []
+            found, self._sink.segments = self._sink.segments, []
             return found
 
     def preview(self) -> Preview:
@@ -137,21 +137,21 @@ class Stream:
         yield from self.close()
 
     @property
-    def _listener(self) -> Listener:
-        return self._segmenter.listener
+    def _sink(self) -> SegmentSink:
+        return self._segmenter.sink
 
-    def _start_recording(self, listener: Listener) -> None:
+    def _start_recording(self, sink: SegmentSink) -> None:
         self._segmenter, self._cropper = (
-            Segmenter(listener, is_live=True),
-            MouthCropper(listener.options.spec),
+            Segmenter(sink, is_live=True),
+            MouthCropper(sink.options.spec),
         )
         self._timeline, self._last_time = Timeline[Frame](checks_unit=True), 0.0
         self._resampler: Resampler[Frame] | None = None
         self._group: list[Frame] = []
 
-    def _switch(self, new: Listener) -> list[Update]:
+    def _switch(self, new: SegmentSink) -> list[Update]:
         with self._lock:
-            old = self._listener
+            old = self._sink
             modes = {(type(one), one.options.spec, one.options.push_to_talk) for one in (old, new)}
             if len(modes) > 1:
                 self._finish()
@@ -176,7 +176,7 @@ class Stream:
         if skipped:
             self._catch_up()
             self._segmenter.origin += skipped
-        self._note(self._listener.partial())
+        self._note(self._sink.partial())
 
     def _track(self) -> None:
         group, self._group = self._group, []
@@ -212,16 +212,16 @@ class Stream:
         return updates
 
     def _release(self) -> None:
-        segmenter, listener, now = self._segmenter, self._listener, round(self._last_time, 3)
+        segmenter, sink, now = self._segmenter, self._sink, round(self._last_time, 3)
         if not segmenter.pressed:
             return
         self._catch_up()
         self._note(segmenter.finish())
         segmenter.pressed = False
-        if isinstance(listener, Pipeline):
+        if isinstance(sink, Pipeline):
             hidden = segmenter.is_hidden or any(update.message for update in self._hold)
             nothing = Transcript(
-                reason="interrupted" if hidden else "still", calibrated=listener.reader.calibrated
+                reason="interrupted" if hidden else "still", calibrated=sink.reader.calibrated
             )
             finals = [update for update in self._hold if update.final]
             heard = [one for one in finals if one.alternatives or one.text]

@@ -19,7 +19,7 @@ from vsr_runtime.formats.atomic import write_folder
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.headers import BackboneId, Format
 from vsr_runtime.formats.manifest import CARD_FILE, DEFAULT_MODEL, SUBWORDS_FILE, find_engine, read_manifest
-from vsr_runtime.phrases.decoding_graph import Vocabulary
+from vsr_runtime.phrases.decoding_graph import Lexicon
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.tokenizer import BaseTokenizer, Tokenizer, open_tokenizer
 from vsr_train.backbones.language_models import LanguageModel, open_language_model
@@ -71,16 +71,16 @@ class Model:
 
     def decoder(self, grammar: Grammar | None, ngrams: Mapping[str, int] | None = None) -> Decoder:
         return decoder_for(
-            self.network.config.output, self.tokenizer, grammar, self.vocabulary.decoder_config, ngrams
+            self.network.config.output, self.tokenizer, grammar, self.lexicon.decoder_config, ngrams
         )
 
     @property
-    def vocabulary(self) -> Vocabulary:
+    def lexicon(self) -> Lexicon:
         """Any word that can be spelled, since tuning may teach it."""
         search = (
             DecoderConfig(spec.kind, self.text_tokenizer) if (spec := self.network.decoder_spec) else None
         )
-        return Vocabulary(self.network.config.output, self.tokenizer, search, words=None)
+        return Lexicon(self.network.config.output, self.tokenizer, search, words=None)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Metrics:
 class Evaluator:
     def __init__(self, backbone: Backbone, verifier: Verifier) -> None:
         self._backbone, self._verifier, self._spec = backbone, verifier, backbone.config.network.crop
-        self._graph = DecodingGraph.of(backbone.vocabulary, backbone.grammar)
+        self._graph = DecodingGraph.of(backbone.lexicon, backbone.grammar)
 
     def likelihoods(self, seen: TorchEncoding, texts: Sequence[Sequence[str]]) -> Floats:
         """The head's log-probability of each text, for one clip."""

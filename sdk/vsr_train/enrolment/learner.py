@@ -40,13 +40,13 @@ class TuningLearner(Learner):
         self.backbone, self.rules = source.config.backbone, source.config.grammar
         self.crop = source.config.network.crop
         self.calibrations, self.earlier = target.confidence, target.earlier
-        self.habits: Counter[str] = Counter(target.earlier.header.habits if target.earlier else None)
+        self.ngram_counts: Counter[str] = Counter(target.earlier.header.habits if target.earlier else None)
         if text is not None:
             if source.language_model is not None or source.network.config.output != "ctc":
                 raise TrainingError(
                     f"{text}: this backbone's search takes no n-grams from a text. Drop --text."
                 )
-            self.habits += read_user_text(text, source.text_tokenizer)
+            self.ngram_counts += read_user_text(text, source.text_tokenizer)
 
     def encoder(self, prompt: Prompt) -> Encode:
         network, values = self._target.backbone.network, values_of(prompt)
@@ -93,7 +93,7 @@ class TuningLearner(Learner):
         header = replace(
             prompt.header, enrolment=enrolment, confidence=confidence or None, words=self._new_words(script)
         )
-        prompt = with_ngrams(replace(prompt, header=header), commonest(self.habits))
+        prompt = with_ngrams(replace(prompt, header=header), commonest(self.ngram_counts))
         return Tuned(prompt, list(takes), check.strength)
 
     def _prompt(self, values: Values) -> Prompt:

@@ -21,6 +21,6 @@ def refit(
     if not engine:
         return {}
     clips = [(LipClip(take.crops, backbone.config.network.crop), take.words) for take in takes[:_MOST_CLIPS]]
-    staged = TextExamples(read, backbone.vocabulary, backbone.grammar, clips, free=backbone.grammar is None)
+    staged = TextExamples(read, backbone.lexicon, backbone.grammar, clips, free=backbone.grammar is None)
     examples = by_mode(example for number in range(len(clips)) for example in staged.of_clip(number))
     return {mode: fit_calibration(own, engine[mode]) for mode, own in examples.items() if mode in engine}

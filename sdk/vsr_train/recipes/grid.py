@@ -52,8 +52,8 @@ class PatternObjective(ReadingObjective):
     ) -> None:
         super().__init__(network, tokenizer, takes, settings)
         timed = [take for take in takes if take.spans is not None]
-        self._vocabulary = {word: i for i, word in enumerate(sorted({w for t in timed for w in t.words}))}
-        self.frame_head = nn.Linear(network.width, 1 + _PARTS_OF_WORD * len(self._vocabulary))
+        self._word_ids = {word: i for i, word in enumerate(sorted({w for t in timed for w in t.words}))}
+        self.frame_head = nn.Linear(network.width, 1 + _PARTS_OF_WORD * len(self._word_ids))
         self._priors = {speaker: self._prior(shares) for speaker, shares in word_shares(timed).items()}
         self._no_prior = self._prior({})
 
@@ -71,9 +71,9 @@ class PatternObjective(ReadingObjective):
 
     def _prior(self, shares: Shares) -> tuple[Tensor, Tensor]:
         own, everyone = np.zeros((2, len(self._tokenizer))) + 0.02
-        words = np.zeros(len(self._vocabulary))
+        words = np.zeros(len(self._word_ids))
         for word, (share, overall) in shares.items():
-            words[self._vocabulary[word]] = np.log(share / overall + 0.02)
+            words[self._word_ids[word]] = np.log(share / overall + 0.02)
             own[self._tokenizer.encode_word(word)] += share
             everyone[self._tokenizer.encode_word(word)] += overall
         parts = np.concatenate([[0], np.repeat(words, _PARTS_OF_WORD)])
@@ -88,7 +88,7 @@ class PatternObjective(ReadingObjective):
                 continue
             for index, (word, (start, end)) in enumerate(zip(words, spans, strict=True)):
                 part = (times[word_at == index] - start) / (end - start) * _PARTS_OF_WORD
-                row[word_at == index] = 1 + _PARTS_OF_WORD * self._vocabulary[word] + part.astype(int)
+                row[word_at == index] = 1 + _PARTS_OF_WORD * self._word_ids[word] + part.astype(int)
         return torch.from_numpy(parts)
 
 
