@@ -32,7 +32,7 @@ _USUAL_WIDTH = 128
 # Each is the augmentation, and how often a pool of batches is gone through (data echoing, arXiv 1907.05550).
 # Tuned weights overfit a minute of video. Prompts underfit it, and strong augmentation only slows them.
 _FOR_WEIGHTS = AugmentationConfig(8, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8, disfluent=0.25), 1
-_FOR_PROMPTS = AugmentationConfig(4, 0.8, 0.02, timing=0.9, shape=0.7, appearance=0.5, disfluent=0.2), 2
+_FOR_PROMPTS = AugmentationConfig(4, 0.8, 0.02, timing=0.7, shape=0.4, appearance=0.3, disfluent=0.2), 2
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Addition(Method):
     name = "add"
-    learning_rate = 0.018
+    learning_rate = 0.0225
     steps = 720
     is_prompt = True
 

@@ -12,7 +12,7 @@ _TOKENS = 5
 
 class Concatenation(Method):
     name = "cat"
-    learning_rate = 0.45
+    learning_rate = 0.9
     steps = 720
     is_prompt = True
     setting = "length"

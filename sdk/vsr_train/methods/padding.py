@@ -13,7 +13,7 @@ from vsr_train.networks.lip_reader import LipReader
 
 class Padding(Method):
     name = "pad"
-    learning_rate = 0.1
+    learning_rate = 0.15
     steps = 720
     is_prompt = True
     setting = "number of layers"
