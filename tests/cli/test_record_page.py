@@ -185,16 +185,16 @@ def test_a_suggestion_is_answered_by_lips_and_listening_resumes_after_each_break
         page.shows("notice", "Learned")
         assert page["pending"].text == "Water" and corrections_in(prompt) == ["Water"]
         page.choose("Correct: Water")
-        page.choose("It was no command")
-        page.until(lambda: corrections_in(prompt) == [None])
-        page.shows("undo", "Undo the correction")
-        page["undo"].click()
-        page.until(lambda: corrections_in(prompt) == ["Water"])
-        page.choose("Correct: Water")
         assert not page.faults()
         page.browser.find_element("css selector", "dialog input").send_keys("Open the window\n")
         page.shows("pending", "Open the window")
         assert "Open the window" in [line["text"] for line in app.ask("script")["lines"]]
+        page.choose("Correct: Open the window")
+        page.choose("It was no command")
+        page.until(lambda: corrections_in(prompt) == [None])
+        page.shows("undo", "Undo the correction")
+        page["undo"].click()
+        page.until(lambda: corrections_in(prompt) == ["Open the window"])
 
         hide = """Object.defineProperty(document, "hidden", { value: arguments[0], configurable: true });
             puppet.locks.forEach((lock) => (lock.released = true));

@@ -195,3 +195,11 @@ def test_the_manual_describes_every_op():
 def test_other_commands_do_not_load_the_server():
     check = "import sys, vsr_sdk.cli.commands.read, vsr_sdk.cli.main; assert 'websockets' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_undo_keeps_what_another_program_changed_meanwhile(server, users):
+    with client(server, "alice") as app:
+        app.ask("correct", id=app.say(NURSE)["id"], text="Help")
+        cli("phrases", "rename", users / "alice.npz", "Water", "Agua")
+        app.ask("undo")
+    assert PhraseBook(users / "alice.npz").phrases == ("Nurse", "Agua", "Pain")

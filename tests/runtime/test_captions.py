@@ -99,6 +99,9 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0, 2, "\u266a happy birthday\nto you \u266a"), (3, 4, "- \u266a la \u266a\n- Go")], ["Go"]),
         ([(0, 2, "# happy birthday #"), (3, 4, "[a door slams and"), (5, 6, "a dog barks] Go")], ["Go"]),
         ([(0, 3, "DR. NO: Hello there. MARY: Hi.")], ["Hello there. Hi."]),
+        ([(0, 2, "SGT. MILLER: Go."), (3, 4, "U.S. OFFICIAL: bin<br>blue")], ["Go.", "bin blue"]),
+        ([(0, 2, "\u266a\nHello there.\n\u266a"), (3, 5, "[sic) Go on.")], ["Hello there.", "[sic) Go on."]),
+        ([(0.3, 0.9, "Hello there."), (0.9, 2, "Hi.")], ["Hello there.", "Hi."]),
         ([(0, 2, "HERE IS WHY: IT RAINS."), (3, 4, "ANN: SO?")], ["HERE IS WHY: IT RAINS.", "SO?"]),
     ],
 )

@@ -36,7 +36,9 @@ def read_cues(subtitles: str) -> list[Cue]:
     cues.sort(key=lambda cue: cue.start)
     following = [*(cue.start for cue in cues[1:]), float("inf")]
     return [
-        cue._replace(end=min(cue.end, start), overlaps=cue.start + cue.speech_seconds > start)
+        cue._replace(
+            end=min(cue.end, start), overlaps=cue.start + cue.speech_seconds > start + _FLASH_SECONDS
+        )
         for cue, start in zip(cues, following, strict=False)
     ]
 

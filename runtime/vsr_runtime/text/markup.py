@@ -31,15 +31,15 @@ _NEVER_SAID = re.compile(
 )
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
     r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([^()]*\) | ^\*[^*\n]*\*$  # any sound or name
-    | \[[^\[\]]*\Z | \A[^\[\]]*\]                                         # one that spans two cues
-    | </?[a-zA-Z][^<>]*> | \{/?[a-zA-Z](?::[^{}]*)?\}                     # any tag
-    | ^(?:-\ ?)?(?:[\u266a-\u266c](?:[^\u266a-\u266c]*[\u266a-\u266c]$|.*) | \#\ [^#]*\#$)  # lyrics
-    | ^-\                                                                 # a new turn""",
+    | </?(?!(?i:br)\b)[a-zA-Z][^<>]*> | \{/?[a-zA-Z](?::[^{}]*)?\}        # any tag but a line break
+    | ^(?:-\ ?)?[\u266a-\u266c]\ ?\w[^\u266a-\u266c\n]*\n.*[\u266a-\u266c]$  # lyrics on two lines
+    | ^(?:-\ ?)?(?:[\u266a-\u266c].* | \#\ .*\#$) | ^-\                   # lyrics, a new turn""",
     re.MULTILINE | re.VERBOSE,
 )
+_OPENED, _CLOSED = re.compile(r"\[[^\[\]]*\Z"), re.compile(r"[^\[\]]*\]")
+_TITLES = r"(?<![.!?] )(?:(?:[A-Z]{1,4}|Dr|Mrs?|Ms|Prof)\. ?){1,2}"
 _NAME = re.compile(
-    r"(?:^|(?<=[.!?] ))(?:- ?)?"
-    r"((?i:(?:dr|mrs?|ms|prof)\. )?[^\W\d_a-z][\w'-]*(?: [^\W_a-z][\w'-]*){0,2}) ?:(?:\s|$)",
+    rf"(?:^|(?<=[.!?] ))(?:- ?)?((?:{_TITLES})?[^\W\d_a-z][\w'-]*(?: [^\W_a-z][\w'-]*){{0,2}}) ?:(?:\s|$)",
     re.MULTILINE,
 )
 
@@ -67,9 +67,12 @@ def transcript_texts(parts: Sequence[str]) -> list[str]:
     Where everything is in capitals, a name has one or two words.
     """
     parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _STYLING.sub("", part)) for part in parts]
+    for first in range(len(parts) - 1):  # brackets that open in one cue and close in the next
+        if (opened := _OPENED.search(parts[first])) and (closed := _CLOSED.match(parts[first + 1])):
+            parts[first : first + 2] = parts[first][: opened.start()], parts[first + 1][closed.end() :]
     lines = {line for part in parts for line in part.splitlines()}
     tags = (tag for line in lines for tag in _NAME.finditer(line))
-    names = Counter(tag[1] for tag in tags if tag.string[tag.end() :][:1].isupper())
+    names = Counter(tag[1] for tag in tags if tag.string[tag.end() : tag.end() + 1].isupper())
     tagged, has_case = any(count > 1 for count in names.values()), any(map(str.islower, "".join(lines)))
 
     def is_speaker(name: str) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from vsr_runtime.decoding.transcript import Update
 from vsr_runtime.errors import PromptError, VsrError
 from vsr_runtime.formats.atomic import write_file
+from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.phrase_book import PhraseBook
 from vsr_runtime.recognizer import Recognizer
@@ -87,7 +88,13 @@ class UserPrompt:
             return no_change
         if len(self._loaded.takes) == 1 and not self._loaded.is_tuned:
             raise PromptError(f"{text!r} is the only enrolled phrase. Record and enrol another one first.")
-        return self._undoable(lambda book: book.remove(text))
+        restore = self._undoable(lambda book: book.remove(text))
+
+        def reverse() -> Step:
+            restore()  # which brings nothing back after new tuning
+            return partial(self.remove, text)
+
+        return reverse
 
     def remove_take(self, id: str) -> Step:
         if self._path() is None:
@@ -101,10 +108,11 @@ class UserPrompt:
         return self._undoable(lambda book: book.correct(final, text))
 
     def _undoable(self, change: Callable[[PhraseBook], object]) -> Step:
-        """The reverse puts the earlier file back. If takes have changed since, it reverts its own alone."""
+        """The reverse puts the earlier file back. If that has changed since, it reverts its takes alone."""
         path = self._path() or self.next_path()
         earlier = path.read_bytes() if path.exists() else None
         before, after = self._edit(change)
+        written = sha256_of(path)
 
         def revert(book: PhraseBook) -> None:
             for id in (after - before) & _ids(book):
@@ -113,10 +121,12 @@ class UserPrompt:
                 book.restore(load_prompt(earlier), before - after)
 
         def reverse() -> Step:
-            if self._path() != path or _ids(self.book(path)) != after:
+            if (latest := self._path()) is None:
+                return no_change
+            if latest != path or sha256_of(path) != written:
                 self._edit(revert)
             elif earlier:
-                write_file(path, earlier)
+                write_file(path, earlier, replaces=written)
             else:
                 path.unlink()
             self.current()

@@ -18,7 +18,7 @@ from vsr_train.networks.hooks import NO_HOOKS, Hooks
 from vsr_train.networks.lip_reader import LipReader, Result
 from vsr_train.training.objective import Objective
 
-_LEARNING_RATE, _STEPS = 3.0, 240
+_LEARNING_RATE, _STEPS = 3.0, 160
 
 
 class AdaptationNetwork(nn.Module):
