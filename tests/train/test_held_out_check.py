@@ -91,6 +91,12 @@ def test_a_prompt_with_no_evidence_either_way_is_kept_at_its_weakest(enroll_take
     assert tuner.checked()[0] == {"strength": 0.25}
 
 
+def test_a_slight_gain_at_full_strength_yields_to_a_clear_one_at_half(enroll_takes):
+    tuner = ScriptedTuner(enroll_takes[:10])
+    tuner.reading = lambda strength: tuner.spelling(all_but_one_word, {1: 19.5, 0.5: 10}[strength])
+    assert tuner.checked()[0] == {"strength": 0.5}
+
+
 def test_a_resumed_prompt_must_do_no_harm_against_no_prompt_either(enroll_takes):
     tuner = ScriptedTuner(enroll_takes[:10])
     tuner.reading = lambda _: tuner.spelling(all_but_one_word)

@@ -18,8 +18,8 @@ from vsr_train.training.validation import Reading
 Refusal = Literal["wrong labels", "harm"]
 _SHARE_OF_STEPS_BEFORE_SCORING = 0.6
 _STRENGTHS = (1.0, 0.5, 0.25)
-# A z-test: the log of a clip's loss ratio varies by about 0.15, and harm is two standard errors of that.
-_HARM = 0.3
+# A z-test: the log of a clip's loss ratio varies by about 0.15, and evidence is two standard errors of that.
+_EVIDENCE = 0.3
 _MOST_RELABELLED_CLIPS, _PERMUTATIONS, _SIGNIFICANCE = 60, 10_000, 0.005
 
 
@@ -56,8 +56,9 @@ def check_on_held_out(
     baselines: Sequence[Reading],
     on_step: Callable[[int], None],
 ) -> HeldOutCheck:
-    """Picks the greatest strength that lowers the loss of every baseline, or else the least.
+    """Picks the greatest strength that clearly lowers the loss of every baseline.
 
+    Failing that, it is the one that lowers it most, or else the least.
     The last baseline is what the user has now. A prompt from a lopsided script starts at half strength,
     because no clip can show what it does to the other words.
     """
@@ -66,14 +67,19 @@ def check_on_held_out(
     tuner.tune(rest, _SHARE_OF_STEPS_BEFORE_SCORING, on_step)
     evaluator = Evaluator(tuner.backbone, verifier)
     before = [evaluator.metrics(read, held) for read in baselines]
+    scored: dict[float, tuple[float, Reading, Metrics]] = {}
     for strength in _STRENGTHS[1:] if is_lopsided(takes, tuner.backbone.grammar) else _STRENGTHS:
         snapshot = tuner.reading(strength)
         after = evaluator.metrics(snapshot, held)
-        if (change := max(paired_change(old, after) for old in before)) < 0:
+        scored[strength] = max(paired_change(old, after) for old in before), snapshot, after
+        if scored[strength][0] < -_EVIDENCE:
             break
+    best = min(scored, key=lambda one: scored[one][0])
+    strength = best if scored[best][0] < 0 else min(scored)
+    change, snapshot, after = scored[strength]
     unseen_by = dict.fromkeys(held, snapshot) | dict.fromkeys(rest, baselines[-1])
     refusal: Refusal | None = None
-    if change > _HARM:
+    if change > _EVIDENCE:
         refusal = "harm"
     elif relabelling_p_value(evaluator, unseen_by) > _SIGNIFICANCE:
         refusal = "wrong labels"
