@@ -73,7 +73,7 @@ class _Rules(TorchFunctionMode):
 
     def _attribute(self, getter, tensor):
         if getter.__self__ is Tensor.device:
-            return DEVICE if _resident(tensor) else HOST
+            return DEVICE if _resident(tensor) else getter(tensor)
         # Autograd allocates gradients out of this mode's sight.
         return _allocate(getter(tensor)) if _resident(tensor) else getter(tensor)
 
