@@ -1,5 +1,6 @@
 """SubRip and WebVTT subtitles as utterances: what is said, once, and when."""
 
+import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -85,7 +86,9 @@ def _without_repeats(subtitles: str) -> list[Cue]:
         start, end = (time.in_milliseconds() / 1000 for time in (caption.start_time, caption.end_time))
         if end < start:
             raise LabelError(f"the cue at {caption.start} ends before it starts. Correct its times.")
-        plain, lines = [" ".join(line.split()) for line in caption.text.splitlines()], caption.lines
+        plain = [" ".join(line.split()) for line in caption.text.splitlines()]
+        # The parser escapes SubRip's text, though its writers put entities and tags in it as in WebVTT.
+        lines = list(map(html.unescape, caption.lines)) if kind == "srt" else caption.lines
         # A cue that lasts has something new to say, even if that is the same words again.
         most = min(len(plain) - (end - start > _FLASH_SECONDS), _MOST_ROLLING_LINES)
         repeated = next((count for count in range(most, 0, -1) if plain[:count] == shown[-count:]), 0)
