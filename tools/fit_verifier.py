@@ -1,8 +1,9 @@
 """Makes every weight of the verifier that is shipped, and the same without each person, for the benchmarks.
 
 DATA holds grid/, commands/ and talk/. OUT gets a copy of grid-tiny-2 for each fit: without-PERSON/.
-VERSION_1 holds what `enroll` at commit 19e43e9 makes of `grid/s4/enroll`, as s4.npz, and of some people's
-`commands/PERSON/enroll`, as PERSON.npz. With it, the shipped weights, and the tests', are rewritten.
+VERSION_1 holds what `enroll` at commit 19e43e9 makes of each `commands/PERSON/enroll`, as PERSON.npz, and of
+`grid/s4/enroll` without every third clip, counted from clip N, as s4-N.npz for N from 0 to 2.
+With it, the shipped weights, and the tests', are rewritten.
 """
 
 import argparse
@@ -47,7 +48,8 @@ _TALK_OF_EACH = 70
 # grid-tiny-1 has no speech head, so at the usual cost of a false command it would reject most sentences.
 _TINY_1_CAUTION = 0.5
 # About the most at which the drawn speaker's version 1 prompt still reads their stored video.
-_VERSION_1_CAUTION = 0.11
+_MISREAD_CAUTION = 0.1
+_FOLDS = 3
 _DRAWN_PROMPT = Path(__file__).parents[1] / "tests/fixtures/v1/grid-tiny-1.npz"
 _TEST_WEIGHTS = Path(__file__).parents[1] / "tests/support/left_out_weights.json"
 _LEFT_OUT_FOR_TESTS = {"talk and s4": ["t1", "t2", "s4"], "s1": ["s1"], "j5": ["j5"]}
@@ -125,23 +127,32 @@ def for_any_network(example: Example) -> Example:
     return replace(example, hypothesis=replace(example.hypothesis, evidence=evidence))
 
 
-def of_version_1_users(engine: Engine, prompts: Path, data: Path) -> ByPerson:
+def of_version_1_user(engine: Engine, prompt: Path, sentences: Clips, talk: Clips, number: int) -> ByPerson:
+    examples = of_texts(User(engine, load_prompt(prompt)), sentences, talk)
+    return [(who, replace(one, clip=1000 * number + one.clip)) for who, one in examples]
+
+
+def for_version_1_users(engine: Engine, prompts: Path, data: Path) -> Calibrations:
+    """By cross-fitting, since a prompt reads its own clips far more surely than new ones."""
     sentences, talk = sentences_and_talk(data)
-    own = [(label, lips) for label, lips in sentences if label.speaker == "s4"]
-    drawn = of_texts(
-        User(engine, load_prompt(_DRAWN_PROMPT)), cropped(read_labels(DEMO_CLIPS / "enroll")[0]), []
+    own, real = [(label, lips) for label, lips in sentences if label.speaker == "s4"], []
+    for fold in range(_FOLDS):
+        held_out = own[fold::_FOLDS], talk[fold::_FOLDS]
+        real += of_version_1_user(engine, prompts / f"s4-{fold}.npz", *held_out, fold)
+    drawn = of_version_1_user(
+        engine, _DRAWN_PROMPT, cropped(read_labels(DEMO_CLIPS / "enroll")[0]), [], _FOLDS
     )
-    renumbered = [(who, replace(one, clip=-1 - one.clip)) for who, one in drawn]
-    return of_texts(User(engine, load_prompt(prompts / "s4.npz")), own, talk) + renumbered
+    return {
+        tuned(CLOSED): fitted(real, text_caution=_TINY_1_CAUTION)[CLOSED],
+        tuned(CLOSED, is_misread=True): fitted(real + drawn, text_caution=_MISREAD_CAUTION)[CLOSED],
+    }
 
 
 def ship(tiny_2: Calibrations, data: Path, version_1: Path) -> None:
     engine = Engine("grid-tiny-1")
     texts = of_texts(User(engine, None), *sentences_and_talk(data))
     tiny_1 = fitted(texts + of_phrases(User(engine, None), data), text_caution=_TINY_1_CAUTION)
-    tiny_1[tuned(CLOSED)] = fitted(
-        of_version_1_users(engine, version_1, data), text_caution=_VERSION_1_CAUTION
-    )[CLOSED]
+    tiny_1 |= for_version_1_users(engine, version_1, data)
     any_network = fitted(((who, for_any_network(one)) for who, one in texts), text_caution=_TINY_1_CAUTION)
     old_phrases = fit_calibration(list(of_version_1_phrases(version_1, data)), from_nothing=True)
     gap: Acceptance = {"gap": (tiny_1[CLOSED].acceptance or {})["gap"]}

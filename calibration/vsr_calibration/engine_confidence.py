@@ -14,7 +14,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.errors import EngineError, LabelError
 from vsr_runtime.evaluation.reliability import Reliability, reliabilities
 from vsr_runtime.formats.atomic import write_file
-from vsr_runtime.formats.calibration import Calibration, Calibrations, tuned
+from vsr_runtime.formats.calibration import Calibration, Calibrations, untuned
 from vsr_runtime.formats.manifest import BUILT_IN_ENGINES, FORMAT, MANIFEST_FILE, read_manifest
 from vsr_runtime.inference.engine import Engine
 from vsr_runtime.phrases.decoding_graph import Lexicon
@@ -92,9 +92,7 @@ def calibrate_engine(
     if not usable:
         raise LabelError("the engine reads too few of these clips to be calibrated on them.")
     fitted = {mode: _fit(own) for mode, own in usable.items()}
-    kept = {
-        mode: own for mode, own in user.engine.manifest.confidence.items() if mode not in map(tuned, fitted)
-    }
+    kept = {mode: own for mode, own in user.engine.manifest.confidence.items() if untuned(mode) not in fitted}
     store_calibrations(user.engine.folder, kept | {mode: one.calibration for mode, one in fitted.items()})
     return fitted
 

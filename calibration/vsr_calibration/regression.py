@@ -73,7 +73,7 @@ _FAULTS: dict[str, dict[Check, Fault]] = {
     OWN_PHRASES: {
         "foreign": Fault(
             {REAL_TALK: 6, NEAR_MISS: 3, "chewing": 1},
-            ("over_book_spread", "over_phrase_spread", "few_takes"),
+            ("over_book_spread", "over_phrase_spread", "cohort_shift", "few_takes"),
             cost=4.0,
         ),
         "truncated": Fault({"half": 1}, ("part_margin", "shorter"), cost=0.8),
@@ -88,7 +88,7 @@ _FAULTS: dict[str, dict[Check, Fault]] = {
     VERSION_1_PHRASES: {"foreign": Fault({REAL_TALK: 1}, ("over_limit", "distance", "margin"), cost=6.0)},
 }
 # Every other feature can only count against a text, so its weight is kept from being positive.
-_EITHER_WAY = {BIAS, "entropy", "brevity", "slowness"}
+_EITHER_WAY = {BIAS, "entropy", "brevity", "slowness", "cohort_shift"}
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,7 @@ class Recognizer:
 
     Args:
         engine: A folder that `vsr-sdk export` wrote, or a built-in name. By default, the built-in engine that
-            the
-            prompt was made for.
+            the prompt was made for.
         prompt: The user's prompt file, as a path or bytes.
         backend: "auto", "cpu", "cuda" or "tensorrt".
         phrases: What may be said. With neither this nor `grammar`, the prompt decides, and else the engine.
@@ -194,6 +193,7 @@ class Recognizer:
         if not (isinstance(seconds, Real) and 0 < seconds <= MAX_SECONDS):
             raise VideoError(f"seconds must be a number above 0 and up to {MAX_SECONDS}, not {seconds!r}.")
         start_face_models()
+        self._user.embed_takes()
         beam = self._decoder_config.width if self._decoder_config else None
         warm_up(self._user.encode, self.crop_spec, math.ceil(seconds * FPS), beam, self.backend != "cpu")
 
@@ -268,6 +268,7 @@ class Recognizer:
     ) -> Stream:
         """For a camera's callback, which pushes each frame with its time."""
         options = FrameOptions(color=color, region=region, cropped=cropped)
+        self._user.embed_takes()
         return Stream(self.pipeline(partials, push_to_talk), options)
 
     def log_probs(self, frames: Any) -> Floats:

@@ -18,6 +18,9 @@ from vsr_runtime.phrases.version_1 import TemplateMatcher
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.normalisation import spoken_words
 
+# A user who was read worse than this at enrolment would lose most sentences to the usual operating point.
+_MISREAD_WER = 0.25
+
 
 class User:
     def __init__(self, engine: Engine, prompt: Prompt | None) -> None:
@@ -26,7 +29,9 @@ class User:
         self._inputs = self.prompt.graph_inputs(manifest.backbone, manifest.slots)
         known = engine.calibrations
         if self.prompt.tensors:
-            known = {mode: known.get(tuned(mode), own) for mode, own in known.items()}
+            scores = self.prompt.header.enrolment
+            is_misread = scores is not None and scores.after.wer.rate > _MISREAD_WER
+            known = {mode: known.get(tuned(mode, is_misread), own) for mode, own in known.items()}
         self.calibrations: Calibrations = overlaid(known, self.prompt.header.confidence or {})
         self.recorded = self.prompt.recorded
         if self.prompt.takes is not None:
@@ -82,6 +87,11 @@ class User:
         if prompt.templates is not None and allowed:
             return TemplateMatcher(prompt.templates, prompt.header.phrases, allowed, self.engine.tokenizer)
         return PhraseMatcher(self._takes, allowed) if prompt.takes else None
+
+    def embed_takes(self) -> None:
+        """Ahead of the first match, which would otherwise hold up a camera."""
+        if self.prompt.takes:
+            _ = self._takes.embedded
 
     @cached_property
     def _takes(self) -> TakeSet:

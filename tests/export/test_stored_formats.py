@@ -1,5 +1,7 @@
 """What users stored must open whole in every later release. Never regenerate these fixtures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -37,6 +39,15 @@ def test_a_stored_prompt_makes_of_a_stored_video_what_it_did():
     assert reader.read(V1 / "drawn.mp4").text == "place green at y three again"
     lips = extract_lips(V1 / "drawn.mp4", options=FrameOptions(mesh_every=1))
     assert np.abs(np.exp(reader.log_probs(lips)) - np.exp(EXPECTED["drawn"])).max() < 0.1
+
+
+def test_a_version_1_user_who_was_read_well_at_enrolment_is_judged_more_strictly():
+    stored = load_prompt(V1 / "grid-tiny-1.npz")
+    scores = stored.header.enrolment
+    well = replace(scores, after=replace(scores.after, wer=replace(scores.after.wer, errors=2)))
+    strict = Recognizer(prompt=replace(stored, header=replace(stored.header, enrolment=well)).to_bytes())
+    doubtful = strict.read(V1 / "drawn.mp4")
+    assert (doubtful.text, doubtful.diagnostics.weakest_check) == ("", "foreign")
 
 
 @pytest.mark.parametrize(

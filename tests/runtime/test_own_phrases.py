@@ -15,6 +15,7 @@ from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
 from vsr_runtime.inference.encoding import Encoding
+from vsr_runtime.phrases.take_set import TakeSet, soft_minimum
 from vsr_runtime.phrases.warping import Warping
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import (
@@ -88,6 +89,26 @@ def test_warping_finds_the_cheapest_path(frames, length, detour, skip, seed):
     along = np.where(diagonal, 2 * costs[1:], costs[1:] + detour).sum()
     after = skipping(frames + length - 2 - path[-1].sum())
     assert cheapest(0, *path[0]) + along + after == pytest.approx(expected[0], abs=1e-4)
+
+
+@given(st.lists(st.floats(0, 2), min_size=1, max_size=6).map(np.array))
+def test_a_phrases_distance_lies_between_its_nearest_take_and_the_mean(distances):
+    assert distances.min() - 1e-9 <= soft_minimum(distances) <= distances.mean() + 1e-9
+
+
+def test_takes_that_lie_alike_are_averaged_and_those_of_another_day_hardly_count():
+    assert soft_minimum(np.array([0.30, 0.32, 0.34])) == pytest.approx(0.32, abs=0.002)
+    assert soft_minimum(np.array([0.3, 0.8, 0.8])) == pytest.approx(
+        soft_minimum(np.array([0.3, 2, 2])), abs=0.02
+    )
+
+
+def test_a_stream_embeds_the_takes_before_its_first_frame(stored, videos, monkeypatch):
+    stream = Recognizer(prompt=stored).start_stream()
+    monkeypatch.delattr(TakeSet, "embedded")
+    frames = enumerate(read_video(videos[FIRST][3]))
+    updates = [update for tick, frame in frames for update in stream.push(frame, tick / 25)] + stream.close()
+    assert [one.text for one in updates if one.final] == [FIRST]
 
 
 @given(st.lists(st.integers(1, 32), min_size=1, max_size=4), st.integers(0, 99))

@@ -17,7 +17,7 @@ Feature = Literal[
     "speech_outside_words", "movement_outside_words", "slowness",
     # Of a recorded phrase.
     "distance", "over_book_spread", "over_phrase_spread", "worst_stretch", "stretch_over_spread",
-    "margin", "rival_share", "part_margin", "shorter", "longer", "few_takes", "over_limit",
+    "margin", "rival_share", "part_margin", "shorter", "longer", "few_takes", "over_limit", "cohort_shift",
 ]
 # fmt: on
 BIAS: Final = "bias"
@@ -56,9 +56,13 @@ def mode_of(search: str, closed: bool) -> str:
     return f"{search} {'closed' if closed else 'free'}"
 
 
-def tuned(mode: str) -> str:
+def tuned(mode: str, is_misread: bool = False) -> str:
     """Names an engine's weights for tuned prompts that bring none of their own, as version 1's do."""
-    return f"{mode} tuned"
+    return f"{mode} tuned{' and misread' * is_misread}"
+
+
+def untuned(name: str) -> str:
+    return name.partition(" tuned")[0]
 
 
 def is_free(mode: str) -> bool:

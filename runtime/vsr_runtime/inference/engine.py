@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from vsr_runtime.formats.calibration import overlaid, tuned
+from vsr_runtime.formats.calibration import overlaid, untuned
 from vsr_runtime.formats.digest import sha256_of
 from vsr_runtime.formats.manifest import (
     BUILT_IN_ENGINES,
@@ -55,8 +55,7 @@ class Engine:
         built_in = built_in_of(manifest.backbone) or manifest
         self.words, self.framing = manifest.words or built_in.words, built_in.framing
         unfitted = [mode for mode, own in manifest.confidence.items() if not own.acceptance]
-        wanted = {*unfitted, *map(tuned, unfitted)}
-        known = {mode: own for mode, own in built_in.confidence.items() if mode in wanted}
+        known = {mode: own for mode, own in built_in.confidence.items() if untuned(mode) in unfitted}
         self.calibrations = overlaid(known, manifest.confidence)
         self.is_large = is_large(self.folder, manifest)
         self.graphs = start(self.folder, manifest, backend)

@@ -14,13 +14,20 @@ from vsr_runtime.formats.calibration import OWN_PHRASES
 from vsr_runtime.formats.takes import OTHER, Sample
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.phrases.pruning import ENOUGH_TAKES
-from vsr_runtime.phrases.take_set import LEAST_SPREAD, Exemplar, TakeSet, measures, nearest_by_phrase
+from vsr_runtime.phrases.take_set import (
+    LEAST_SPREAD,
+    Exemplar,
+    TakeSet,
+    measures,
+    nearest_by_phrase,
+    soft_minimum,
+)
 from vsr_runtime.phrases.warping import Warping
 from vsr_runtime.text.normalisation import spoken_words
 
 _TEMPERATURE = 0.03
 _PART, _LONGER, _SHORTLIST = 0.6, 1.3, 4
-_PACE_STEP, _COHORT_WEIGHT = 1.6, 0.3
+_PACE_STEP = 1.6
 Retime = Callable[[float], Sample]
 """The same span, played this many times as fast and encoded again."""
 
@@ -124,7 +131,7 @@ class _Match:
             self._owners == without, np.inf, self._warping.distances * (1 if parts else book.handicaps)
         )
         self.nearest = nearest_by_phrase(each, self._owners)
-        self.distances = {phrase: float(each[own].mean()) for phrase, own in self.nearest.items()}
+        self.distances = {phrase: soft_minimum(each[own]) for phrase, own in self.nearest.items()}
         self.ranking = sorted(self.distances, key=self.distances.__getitem__)
 
     def pace(self, phrase: int) -> float:
@@ -151,11 +158,11 @@ class _Match:
         )
         has_few = phrase != OTHER and np.count_nonzero(book.owners == phrase) < ENOUGH_TAKES
         # A cosine distance is a squared chord. Chords vary alike for steady and unsteady speakers.
-        shift = book.cohort_shift(phrase, distances) if self._takes is book.takes else 0.0
-        chord = math.sqrt(distance) - _COHORT_WEIGHT * shift
+        chord = math.sqrt(distance)
         return {
             "over_book_spread": chord - math.sqrt(book.book_spread[0]),
             "over_phrase_spread": chord - math.sqrt(spread[0]),
+            "cohort_shift": book.cohort_shift(phrase, distances) if self._takes is book.takes else 0.0,
             "worst_stretch": worst,
             "stretch_over_spread": worst - spread[1],
             "rival_share": float(logistic((self.distances[phrase] - rival) / _TEMPERATURE)),

@@ -9,7 +9,7 @@ from vsr_runtime.formats.takes import MOST_WIDTH, OTHER
 from vsr_runtime.phrases.warping import Warping, unit
 
 FOLDS = 4
-_COMPONENTS, _DIRECTIONS, _SHRINKAGE = 128, 40, 0.1
+_COMPONENTS, _DIRECTIONS, _SHRINKAGE = 128, 48, 0.15
 PROJECTION_BYTES = 2 * 2 * MOST_WIDTH * _DIRECTIONS
 
 

@@ -1,5 +1,6 @@
 """One user's takes in a space that is fitted to them, and how far each can be trusted."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from vsr_runtime.phrases.projection import FOLDS, ProjectionFitter
 from vsr_runtime.phrases.samples import trajectory_of
 from vsr_runtime.phrases.warping import Warping, unit
 
-_NEIGHBOURS, _STRETCH_FRAMES, _COHORT = 2, 12, 40
+_NEIGHBOURS, _BANDWIDTH, _STRETCH_FRAMES, _COHORT = 6, 0.15, 12, 40
 # Where no phrase has two takes: the usual spread as a share of the distance to a rival, and its limit.
 _USUAL_SHARE, _USUAL_SPREAD = np.array([0.85, 1.0]), np.array([0.55, 0.65])
 # That of the steadiest speaker measured. Takes that are closer still are near copies, and understate it.
@@ -122,11 +123,16 @@ def nearest_by_phrase(distances: np.ndarray, owners: np.ndarray) -> dict[int, li
     return nearest
 
 
+def soft_minimum(distances: np.ndarray) -> float:
+    """A Parzen window: takes that lie alike are averaged, and one from another day hardly counts."""
+    return -_BANDWIDTH * math.log(np.exp(-distances / _BANDWIDTH).sum() / len(distances))
+
+
 def measures(warping: Warping, nearest: list[int]) -> tuple[float, float]:
     """As in `TakeScore.spread`. The worst stretch is about as long as a word, which a near miss changes."""
-    costs = np.mean([warping.frame_costs(index) for index in nearest], axis=0)
+    costs = np.mean([warping.frame_costs(index) for index in nearest[:2]], axis=0)
     worst = np.convolve(costs, np.ones(_STRETCH_FRAMES), "valid").max() / _STRETCH_FRAMES
-    return _stored(warping.distances[nearest].mean()), _stored(worst)
+    return _stored(soft_minimum(warping.distances[nearest])), _stored(worst)
 
 
 def score_of(index: int, owners: np.ndarray, embedded: Floats, reversal: Floats) -> TakeScore:
@@ -137,7 +143,7 @@ def score_of(index: int, owners: np.ndarray, embedded: Floats, reversal: Floats)
     warping = Warping(embedded[index], np.concatenate([embedded[among], reversal[None]]))
     nearest = nearest_by_phrase(warping.distances[:-1], owners[among])
     own = nearest.pop(phrase, [])
-    rival = min(warping.distances[one].mean() for one in [[-1], *nearest.values()])
+    rival = min(soft_minimum(warping.distances[one]) for one in [[-1], *nearest.values()])
     is_alone = not own or (phrase == OTHER and warping.distances[own[0]] > rival)
     return TakeScore(None if is_alone else measures(warping, own), _stored(rival))
 

@@ -18,7 +18,7 @@ class Warping:
     The ends are open: either side may leave out its first or last frames, at `skip` for each.
     """
 
-    def __init__(self, query: Floats, takes: Floats, detour: float = 0.05, skip: float = 0.8) -> None:
+    def __init__(self, query: Floats, takes: Floats, detour: float = 0.03, skip: float = 0.8) -> None:
         self._detour, self._skip = detour, skip
         self._costs = costs = np.ascontiguousarray((1 - takes @ query.T).T)
         rows, columns, count = costs.shape
