@@ -88,6 +88,29 @@ def test_other_speech_stops_a_false_command_that_came_from_the_grammar(tmp_path)
         assert read_with(book, CLIP).text == SAID
 
 
+def test_a_lone_take_of_other_speech_is_not_judged_by_a_spread_that_nothing_measured(takes):
+    book = PhraseBook(PROMPT)
+    book.correct(Recognizer(prompt=PROMPT).read(takes[None][0]), None)
+    matcher = Recognizer(prompt=book.to_bytes()).span_reader.graph.matcher
+    assert matcher.hypotheses(read_with(book, takes[FIRST][0]).sample)[0].evidence["few_takes"] > 0
+
+
+def test_the_first_correction_of_a_sentence_stops_the_wrong_text_and_offers_the_right_one(takes):
+    reader, book = Recognizer(prompt=PROMPT), PhraseBook(PROMPT)
+    meant = "place green at z three again"
+    assert reader.read(takes[SECOND][1]).text not in ("", meant)
+    book.correct(reader.read(takes[SECOND][0]), meant)
+    result = read_with(book, takes[SECOND][1])
+    assert (result.text, result.suggestion) == ("", meant)
+
+
+def test_the_check_names_a_mistaken_correction_before_the_recording_that_it_resembles(book, takes):
+    mistake = book.correct(read_with(book, takes[FIRST][1]), None)  # not held out along with the correction
+    misfits = book.check().misfits
+    assert misfits and {(one.text, one.correction) for one in misfits} == {(FIRST, mistake)}
+    assert f"was a mistake, remove it (take {mistake})" in str(book.check())
+
+
 def test_one_correction_leaves_a_prompt_of_sentences_readable(tmp_path, takes):
     book = PhraseBook(PROMPT)
     book.correct(Recognizer(prompt=PROMPT).read(takes[None][0]), "Water")

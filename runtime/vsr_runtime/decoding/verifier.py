@@ -84,7 +84,10 @@ class Verifier:
             checks = dict(own.checks)
             if passed < 1:
                 checks["rival"] = checks.get("rival", 1.0) * passed
-            judged += [Verdict(own.hypothesis, checks)] * own.hypothesis.allowed
+            verdict = Verdict(own.hypothesis, checks).at_most(
+                1.0 if own.hypothesis.is_verifiable else _UNVERIFIED
+            )
+            judged += [verdict] * own.hypothesis.allowed
         return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
 
     def completion(self, verdict: Verdict) -> Completion:
@@ -100,11 +103,13 @@ class Verifier:
     def transcript(self, verdict: Verdict) -> Transcript:
         hypothesis, chance, checks = verdict.hypothesis, verdict.chance, verdict.checks
         calibration = self.calibrations.get(hypothesis.mode)
+        # Speech with no nearest text was too short to hold any.
+        too_short: Check | None = "truncated" if hypothesis.has_speech and not hypothesis.words else None
         result = Transcript(
             calibrated=calibration is not None,
             alternatives=hypothesis.alternatives,
             free=is_free(hypothesis.mode),
-            diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=None)),
+            diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=too_short)),
         )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
             start = self._alone(hypothesis.start).chance if hypothesis.start else 0.0
@@ -133,7 +138,7 @@ class Verifier:
         calibration = self.calibrations.get(hypothesis.mode)
         weights = (calibration and calibration.acceptance) or default_acceptance(hypothesis.mode)
         checks = {name: float(logistic(log_odds(own, hypothesis.evidence))) for name, own in weights.items()}
-        return Verdict(hypothesis, checks).at_most(1.0 if hypothesis.is_verifiable else _UNVERIFIED)
+        return Verdict(hypothesis, checks)
 
 
 @cache

@@ -37,6 +37,20 @@ class Misfit:
     """None is something that is no command."""
     id: str
     """For `PhraseBook.remove_take`."""
+    correction: str | None = None
+    """The id of a like take that was corrected to no command, which may be the mistaken one."""
+
+    @property
+    def advice(self) -> str:
+        """Which take to remove."""
+        start = f"{self.take} of {self.text!r} looks like"
+        if self.correction:
+            return (
+                f"{start} something that was corrected to no command. If that correction was a mistake, "
+                f"remove it (take {self.correction}). If not, remove take {self.id}."
+            )
+        other = "no command" if self.looks_like is None else repr(self.looks_like)
+        return f"{start} {other}. Remove it (take {self.id})."
 
 
 @dataclass(frozen=True)
@@ -91,11 +105,7 @@ class BookCheck:
             lines.append(
                 "One phrase alone is often missed. Add a second, or some of the user's other speech."
             )
-        for misfit in self.misfits:
-            other = "no command" if misfit.looks_like is None else repr(misfit.looks_like)
-            lines.append(
-                f"{misfit.take} of {misfit.text!r} looks like {other}. Remove it (take {misfit.id})."
-            )
+        lines += [misfit.advice for misfit in self.misfits]
         for one in self.phrases:
             if one.takes < ENOUGH_TAKES:
                 lines.append(f"Record {ENOUGH_TAKES - one.takes} more of {one.text!r}.")
@@ -167,12 +177,18 @@ def check_book(book: Book, tried: Sequence[HeldOutTake]) -> BookCheck:
         (a, b) for (a, b), count in confused.items() if b not in (None, a) and 2 * count >= len(by_phrase[a])
     }
     alike = {(a, b) for a, b in passes if b is not None and a < b and (b, a) in passes}
+    corrections = {
+        one.stranger: one.take.record.id
+        for one in sorted(tried, key=lambda one: one.stranger_accepted)
+        if one.take.record.phrase == OTHER and one.take.record.corrected
+    }
     misfits = [
         Misfit(
             texts[phrase],
             _name(one.take, takes),
             None if one.like_other else texts[one.nearest],
             one.take.record.id,
+            corrections.get(phrase) if one.like_other else None,
         )
         for phrase, own in enumerate(by_phrase)
         for one in own

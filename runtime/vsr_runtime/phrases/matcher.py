@@ -92,7 +92,7 @@ class PhraseMatcher:
             words=timed_words(words, np.column_stack([bounds[:-1], bounds[1:]]), [1.0] * len(words)),
             evidence=evidence,
             allowed=phrase in self.allowed,
-            is_verifiable=phrase not in self.allowed or len(self.takes.takes) > 1,
+            is_verifiable=len(self.takes.takes) > 1,
             may_go_on=starts_another(text, self.allowed),
         )
 
@@ -156,7 +156,7 @@ class _Match:
             book.spread(phrase),
             self.pace(phrase),
         )
-        has_few = phrase != OTHER and np.count_nonzero(book.owners == phrase) < ENOUGH_TAKES
+        has_few = book.takes_behind_spread(phrase) < ENOUGH_TAKES
         # A cosine distance is a squared chord. Chords vary alike for steady and unsteady speakers.
         chord = math.sqrt(distance)
         return {

@@ -77,6 +77,11 @@ class TakeSet:
     def spread(self, phrase: int) -> np.ndarray:
         return self._mean_spread((self.owners == phrase) & (phrase != OTHER), self.book_spread)
 
+    def takes_behind_spread(self, phrase: int) -> int:
+        """Other speech borrows the book's spread, which is as well measured as its fullest phrase."""
+        counts = np.bincount(self.owners[self.owners != OTHER], minlength=1)
+        return int(counts.max() if phrase == OTHER else counts[phrase])
+
     def cohort_shift(self, phrase: int, distances: np.ndarray) -> float:
         """T-norm: how much further these distances put the other phrases than this phrase's own takes do.
 

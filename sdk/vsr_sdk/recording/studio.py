@@ -74,7 +74,9 @@ class Studio:
         misfits = [
             f"{one.take} of {one.text!r} looks like {one.looks_like or 'no command'!r}. Retake or delete it."
             for one in check.misfits
+            if not one.correction
         ]
+        misfits += [one.advice for one in check.misfits if one.correction]
         return {
             "alike": [pair for pair in check.alike if set(pair) <= texts],
             "advice": [] if self.enroller.shortfall(lines) else [*misfits, *rest.advice],
