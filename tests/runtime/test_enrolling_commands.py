@@ -11,6 +11,7 @@ from vsr_runtime.enrolment.learner import DeviceLearner
 from vsr_runtime.enrolment.recordings import Clips
 from vsr_runtime.enrolment.script import script_of
 from vsr_runtime.formats import manifest
+from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.inference import engine
 from vsr_runtime.text.grammar import Grammar
 from vsr_runtime.text.labels import labelled
@@ -154,6 +155,39 @@ def test_a_loss_of_corrections_is_refused_before_any_work(tmp_path, pairs, lips)
     assert not seen and path.read_bytes() == before
     enroll(pairs[:1], path, resume=path, force=True)
     assert corrections_in(path) == {GREEN, None}
+
+
+@pytest.mark.parametrize("route", ["clips", "text", "resumed text"])
+def test_drop_corrections_is_honoured_by_every_route(tmp_path, pairs, lips, route):
+    path, text = corrected(tmp_path / "a.npz", lips), tmp_path / "mine.txt"
+    text.write_text("Ring Maya")
+    if route == "clips":
+        enroll(pairs[:1], path, resume=path, force=True, keep_corrections=False)
+    else:
+        cli(
+            "enroll",
+            "--text",
+            text,
+            "--out",
+            path,
+            "--force",
+            "--drop-corrections",
+            *["--resume", path] * (route != "text"),
+        )
+    assert not corrections_in(path) and (GREEN in PhraseBook(path).phrases) == (route != "text")
+
+
+def test_a_confirmed_sentence_need_not_be_recorded_before_tuning_goes_on(tmp_path, lips):
+    book, path = PhraseBook(PROMPT), tmp_path / "a.npz"
+    book.correct(Recognizer(prompt=PROMPT).read(lips[0]), "bin green by c six please")
+    book.save(path)
+    learner, clips = (
+        DeviceLearner(None, load_prompt(path)),
+        [(ENROLL / name, text) for name, text in rows_of(ENROLL)],
+    )
+    job = run.EnrolmentJob(Clips.of_pairs(clips), learner)
+    with pytest.raises(EnrolmentError, match=r"holds 1 corrections.*--drop-corrections"):
+        run.enroll(job, path, True)
 
 
 @pytest.mark.parametrize("resumes", [False, True])

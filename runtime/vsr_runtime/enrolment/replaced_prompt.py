@@ -69,6 +69,13 @@ class ReplacedPrompt:
         return f"Kept {kept} of the {len(learned)} earlier corrections and takes of other speech.{rest}"
 
 
+def without_learned(prompt: Prompt) -> Prompt:
+    book = Book(prompt)
+    for take in [one for one in book.exemplars if one.record.is_learned]:
+        book.remove_take(take.record.id)
+    return book.prompt(prompt.header.grammar, prompt.header.dictation)
+
+
 def _learned_takes(prompt: Prompt) -> list[Exemplar]:
     return [one for one in exemplars_of(prompt.takes) if one.record.is_learned]
 

@@ -9,7 +9,7 @@ from vsr_runtime.decoding.verifier import Verifier
 from vsr_runtime.enrolment.learner import Learner
 from vsr_runtime.enrolment.own_phrases import learn_phrases, require_takes
 from vsr_runtime.enrolment.recordings import Clips, Recording, require_enough
-from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt
+from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt, without_learned
 from vsr_runtime.enrolment.report import EnrolmentReport
 from vsr_runtime.enrolment.script import Script, script_of
 from vsr_runtime.enrolment.user_text import commonest, with_ngrams
@@ -52,6 +52,7 @@ def enroll(
     prompt, tunes = _start_of(learner), bool(script.sentences) and learner.obstacle is None
     replaced = ReplacedPrompt.at(out, earlier)
     if job.keep_corrections is False:
+        prompt = without_learned(prompt) if replaced.prompt is prompt else prompt
         replaced = replace(replaced, prompt=None)
     replaced.require_no_loss(prompt, tunes, {video.path.name for video in other_videos})
     for problem in left_out:
@@ -141,7 +142,8 @@ def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]
     # Takes hold the features of the tensors that they were recorded with, and version 1's hold none.
     if earlier and (script.sentences or earlier.takes is None):
         said = {phrase_key(label.text) for label in script.phrases}
-        if absent := [phrase for phrase in earlier.header.phrases if phrase_key(phrase) not in said]:
+        recorded = (without_learned(earlier) if earlier.learned else earlier).header.phrases
+        if absent := [phrase for phrase in recorded if phrase_key(phrase) not in said]:
             raise EnrolmentError(
                 f"the earlier prompt reads phrases that these clips lack, such as {absent[0]!r}, and would "
                 "forget them. Add clips of each."

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt
+from vsr_runtime.enrolment.replaced_prompt import ReplacedPrompt, without_learned
 from vsr_runtime.errors import EngineError, LabelError, OutputError
 from vsr_runtime.formats.atomic import check_file_target
 from vsr_runtime.formats.manifest import SUBWORDS_FILE, find_engine, read_engine_file, read_manifest
@@ -85,6 +85,7 @@ def add_text(
     prompt: PathLike | bytes | None = None,
     engine: PathLike | None = None,
     force: bool = False,
+    keep_corrections: bool | None = None,
 ) -> int:
     """Adds a user's wording to their prompt, or to a new one, with no clips and no PyTorch.
 
@@ -94,6 +95,7 @@ def add_text(
         prompt: The prompt to add to. All else in it stays.
         engine: As for `Recognizer`.
         force: Replace `out`.
+        keep_corrections: False gives up the corrections and other speech that `out` holds.
 
     Returns:
         How many words and word sequences the prompt holds.
@@ -104,8 +106,14 @@ def add_text(
     check_file_target(Path(out), force)
     earlier = open_prompt(prompt)
     replaced = ReplacedPrompt.at(Path(out), earlier)
-    if replaced.prompt and replaced.digest != (earlier and earlier.digest):
-        raise OutputError(f"{out}: its corrections and other speech would be lost. Add to it with --resume.")
+    is_resumed = earlier is not None and replaced.digest == earlier.digest
+    if replaced.prompt and keep_corrections is False:
+        earlier = without_learned(replaced.prompt) if is_resumed else earlier
+    elif replaced.prompt and not is_resumed:
+        raise OutputError(
+            f"{out}: its corrections and other speech would be lost. "
+            "Add to it with --resume, or give them up with --drop-corrections."
+        )
     folder = find_engine(engine or built_in_for(earlier))
     manifest = read_manifest(folder)
     start = earlier or Prompt(PromptHeader(manifest.backbone), {})

@@ -61,6 +61,7 @@ def enroll(video: Path | None, out: Path, **settings: Any) -> None:
             prompt=settings["resume"],
             engine=settings["engine"],
             force=settings["force"],
+            keep_corrections=settings["keep_corrections"],
         )
         show(f"Wrote {out}, which holds {count} of the user's words and word sequences.")
         return
