@@ -74,7 +74,9 @@ def calibrate_engine(
         (lips, label.words)
         for label, lips in cropped([one for folder in folders for one in _unseen(folder, on_progress)])
     ]
-    if (folders or not_commands) and len(clips) < FEWEST_CLIPS:
+    if not_commands and not folders:
+        raise LabelError("--not-commands calibrates sentences, so give their clips with --video, or drop it.")
+    if folders and len(clips) < FEWEST_CLIPS:
         raise LabelError(
             f"calibration needs {FEWEST_CLIPS} usable labelled clips or more, and has {len(clips)}."
         )
@@ -102,8 +104,8 @@ def _unseen(folder: Path, on_progress: OnProgress) -> list[LabelledClip]:
     clips = read_labels(folder)[0]
     unseen = held_out(folder, clips)
     if skipped := len(clips) - len(unseen):
-        note = f"{folder / SPLITS_FILE} marks {skipped} of {len(clips)} clips as training. They are skipped."
-        on_progress(Progress("cropping", 0, len(unseen), note))
+        note = f"marks {skipped} of {len(clips)} clips as training, or does not list them. They are skipped."
+        on_progress(Progress("cropping", 0, len(unseen), f"{folder / SPLITS_FILE} {note}"))
     return unseen
 
 

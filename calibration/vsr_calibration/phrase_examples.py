@@ -166,7 +166,7 @@ def _examples(
         found = matcher.hypotheses(tried.sample_at(1.0), tried.sample_at)[0]
         seen = movement_evidence(found.words, tried.speech.moving, tried.speech.made_up)
         found = replace(found, evidence={**found.evidence, **seen}, start=None)
-        yield Example(found, [found.text] if found.text == said else None, kind, clip)
+        yield Example(found, [one.word for one in found.words] if found.text == said else None, kind, clip)
 
 
 def _bounds(speech: Speech, clip: LipClip) -> tuple[int, int]:

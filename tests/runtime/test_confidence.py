@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -206,7 +207,13 @@ def test_own_phrases_are_calibrated_without_sentences_and_the_other_fits_stay(tm
     monkeypatch.setattr(engine_confidence, "FEWEST_CLIPS", 4)
     monkeypatch.setattr(phrase_examples, "_BOOKS", 2)
     monkeypatch.setattr(phrase_examples, "_COMPOUND_BOOKS", 0)
-    assert "own phrases" in cli("calibrate", engine, "--own-phrases", person).stdout
+    assert (
+        "with --video"
+        in cli("calibrate", engine, "--own-phrases", person, "--not-commands", person, status=1).stderr
+    )
+    output = cli("calibrate", engine, "--own-phrases", person).stdout
+    accepted, wrong = map(int, re.findall(r"(\d+) accepted, (\d+) wrong", output)[-1])
+    assert "own phrases" in output and wrong < accepted / 2
     before, after = (read_manifest(one).confidence for one in (find_engine(None), engine))
     assert [mode for mode in before if before[mode] != after[mode]] == ["own phrases"]
 

@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import sys
+import warnings
 from importlib import import_module
 from types import FrameType
 from typing import Any, NoReturn
@@ -47,6 +48,7 @@ def main() -> None:
 def run() -> None:
     """The command as a process of its own."""
     signal.signal(signal.SIGTERM, _unwind)
+    warnings.formatwarning = _warning_line
     try:
         main(prog_name="vsr-sdk")
     except OSError as error:
@@ -57,6 +59,14 @@ def run() -> None:
         sys.exit(
             f"Error: {error.filename or 'the output'}: cannot write ({error.strerror}). Make room for it."
         )
+
+
+def _warning_line(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, line: str | None = None
+) -> str:
+    """A warning to the user needs no place in the source."""
+    source = "Warning" if category is UserWarning else f"{filename}:{lineno}: {category.__name__}"
+    return f"{source}: {printable(str(message))}\n"
 
 
 def _unwind(number: int, _frame: FrameType | None) -> NoReturn:

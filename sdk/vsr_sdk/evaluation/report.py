@@ -123,7 +123,8 @@ class EvaluationReport:
         yield from score_lines({name: one.score for name, one in self.readers.items()}, sentences > 0)
         for name, reader in self.readers.items():
             state = "calibrated" if reader.calibrated else "not calibrated"
-            yield f"{name}: {reader.rejected} clips rejected; confidences are {state}"
+            clips = f"{reader.rejected} clip{'s' * (reader.rejected != 1)}"
+            yield f"{name}: {clips} rejected; confidences are {state}"
             yield from (f"  {level}: {one}" for level, one in reader.confidence.items())
             if reader.false_commands and not reader.commands:
                 yield from _false_command_lines("  not commands", reader.false_commands)

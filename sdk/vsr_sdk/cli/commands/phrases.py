@@ -120,8 +120,8 @@ def check(prompt: Path, engine: str | None, sensitivity: float, output_format: s
         return
     for one in found.phrases:
         show(
-            f"{one_line(one.text)}: {one.takes} takes, {one.right} right, {one.missed} "
-            f"missed, {one.wrong} wrong"
+            f"{one_line(one.text)}: {one.takes} take{'s' * (one.takes != 1)}, {one.right} right, "
+            f"{one.missed} missed, {one.wrong} wrong"
         )
     show(str(found))
 
