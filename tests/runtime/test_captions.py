@@ -47,6 +47,13 @@ CUT = [("bin blue", (0.3, 2.7)), ("lay two", (2.7, 4.5))]
         {"TALK.SRT": "\ufeff\n" + srt(*TWO).replace("\n", "\r\n")},
         {"talk.srt": srt(*TWO).replace("\n", " \n").replace("bin ", "bin\u00a0")},
         {"talk.vtt": "WEBVTT \n \n" + srt(*TWO).replace(",", ".").replace("\n", " \n")},
+        {"talk.srt": srt(*TWO).replace("1\n0", "0").replace("2\n0", "0")},
+        {"talk.srt": srt(*TWO).replace("\n2\n", "\n\ufeff2\n") + "\x1a"},
+        {"talk.srt": srt(*TWO).replace("\n\n", "\n").replace("bin ", "bin\\h")},
+        {"talk.srt": srt(*TWO).replace("\n", "\r\r\n").replace(",800", ",8").replace("04,000", "03,1000")},
+        {"talk.vtt": vtt(*TWO).replace(".", ",")},
+        {"talk.vtt": vtt(TWO[0]) + "NOTE 0:01 --> 0:02\nis doubtful\n\n" + vtt(TWO[1])},
+        {"talk.vtt": vtt(*TWO).replace("\n\n", "\n \nab-1\n")[:-5]},
         {"talk.en.vtt": vtt(*TWO), "talk.en-orig.vtt": vtt((0, 1, "no"))},
         {"talk.mp4.en-GB.vtt": vtt(*TWO[::-1])},
         {"talk.eng.srt": vtt(*TWO, (5, 6, "[Applause]"))},
@@ -66,7 +73,12 @@ def test_a_txt_beats_subtitles_that_differ(tmp_path, subtitles):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("talk.de.srt", srt(*TWO), "talk.de.srt: this label has no clip"),
+        ("talk.de.srt", srt(*TWO), "talk.de.srt: its name does not say that it is in English"),
+        ("gone.srt", srt(*TWO), "gone.srt: this label has no clip"),
+        ("talk.vtt", "WEBVTT\nKind: captions\n\n", "there are no cues"),
+        ("talk.srt", "\n" + srt(*TWO).replace("03,100 -->", "03,100 ->"), "the one in line 7."),
+        ("talk.vtt", vtt(*TWO).replace("00:00:03.100", "-3.1"), "the one in line 6."),
+        ("talk.vtt", vtt(*TWO).replace("\n\n", "\n\nset red\n\n", 1), "the one in line 3."),
         ("talk.srt", "bin blue", "in talk.srt, some cues are not SubRip"),
         ("talk.srt", srt(*TWO).replace("00:00:03,100", "3.1"), "some cues are not SubRip"),
         ("talk.srt", srt((2, 1, "bin")), "ends before it starts"),
@@ -103,10 +115,49 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0, 2, "\u266a\nHello there.\n\u266a"), (3, 5, "[sic) Go on.")], ["Hello there.", "[sic) Go on."]),
         ([(0.3, 0.9, "Hello there."), (0.9, 2, "Hi.")], ["Hello there.", "Hi."]),
         ([(0, 2, "HERE IS WHY: IT RAINS."), (3, 4, "ANN: SO?")], ["HERE IS WHY: IT RAINS.", "SO?"]),
+        ([(0, 2, "lay\n \nwhite"), (3, 4, "bin\n\u00a0\nNOTE\n\n42")], ["lay white", "bin NOTE 42"]),
+        ([(0, 2, "lay --> white")], ["lay --> white"]),
+        ([(0.5, 2.5, "yes"), (4, 6, "yes\nplease")], ["yes", "yes please"]),
+        ([(0, 2, "lay"), (3, 4, "bin"), (0, 2, "<i>lay</i>")], ["lay", "bin"]),
+        ([(0, 2, "Volume (up)"), (3, 5, "Volume (down) (phone rings)")], ["Volume (up)", "Volume (down)"]),
+        ([(0, 2, "Go (softly) on (DOOR). (a thud) Now (applause)")], ["Go on . Now"]),
+        ([(0, 2, "TV: on"), (3, 5, "TV: volume up")], ["TV: on", "TV: volume up"]),
+        ([(0, 2, "Fan: turn on"), (3, 5, "Hall light: dim it")], ["Fan: turn on", "Hall light: dim it"]),
     ],
 )
 def test_cues_become_whole_sentences_that_are_said_once(cues, texts):
     assert texts_of(srt(*cues)) == texts_of(vtt(*cues)) == texts
+
+
+@pytest.mark.parametrize("name", ["Ann Lee", "jsmith", "Ann's iPhone", "Lee, Ann", "Ann de Wit (she/her)"])
+def test_display_names_that_open_the_cues_are_not_speech(name):
+    cues = (0, 2, f"{name}: lay white"), (3, 5, "Bo: Note: bin blue"), (6, 8, f"{name}: yes")
+    assert texts_of(vtt(*cues)) == ["lay white", "Note: bin blue", "yes"]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("Volume [up]", "Volume [down]"), ("Call (kids)", "Call (parents)"), ("TV: On", "FAN: On")],
+)
+def test_cues_that_differ_only_in_a_possible_tag_never_become_one_label(tmp_path, pair):
+    files = {"talk.srt": srt((0, 1, pair[0])), "two.mp4": "", "two.srt": srt((0, 1, pair[1]))}
+    clips, left_out = labels_of(tmp_path, files)
+    assert not clips and all(f"{text!r} and a different label" in left_out for text in pair)
+
+
+def test_takes_that_differ_in_a_plain_sound_tag_are_one_label(tmp_path):
+    takes = srt((0, 1, "Water"), (3, 4, "Water (phone rings twice)"), (6, 7, "[Music] <i>Water</i>"))
+    clips, left_out = labels_of(tmp_path, {"talk.srt": takes})
+    assert ([text for text, _ in clips], left_out) == (["Water"] * 3, "")
+
+
+@pytest.mark.parametrize("name", ["talk.es.srt", "talk.en.forced.srt", "talk.mp4.es.srt"])
+@pytest.mark.parametrize("rows", ["talk.mp4,,Ann", "other.mp4,yes,Bo"])
+def test_subtitles_with_another_tag_are_named_beside_a_table(tmp_path, name, rows):
+    files = {name: srt(*TWO), "metadata.csv": f"file_name,text,speaker\n{rows}\n"}
+    clips, left_out = labels_of(tmp_path, files)
+    assert not clips and f"{name}: its name does not say that it is in English" in left_out
+    assert "call it talk.srt" in left_out
 
 
 LINES = st.lists(

@@ -1,19 +1,24 @@
 """SubRip and WebVTT subtitles as utterances: what is said, once, and when."""
 
-import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from vsr_runtime.errors import LabelError
-from vsr_runtime.text.markup import transcript_texts
+from vsr_runtime.text.markup import label_text, transcript_texts, without_sounds
 from vsr_runtime.text.normalisation import spoken_words
 
 LONGEST_SECONDS, PAUSE_SECONDS = 12.0, 0.5
 _CHARACTERS_PER_SECOND, _MOST_ROLLING_LINES = 15, 4
 _FLASH_SECONDS, _LONGEST_WORD_SECONDS = 0.05, 1.0
-_WORD_START = re.compile(r"<(?:(\d{1,4}):)?(\d\d):(\d\d\.\d+)>")
-_TIMES_OF_A_TEXT = re.compile(r"^((?!NOTE)(?=.*-->).*\n)\n*(?!NOTE|(?:.+\n)?.*-->)(?=.)", re.MULTILINE)
+_WORD_START = re.compile(r"<((?:\d{1,4}:)?\d\d:\d\d\.\d+)>")
+_TIME = r"((?:\d{1,4}:)?\d\d?:\d\d?(?:[.,]\d+)?)"
+_TIMES = re.compile(rf"{_TIME} ?--> ?{_TIME}(?!\S)")
+_MEANT_AS_TIMES = re.compile(rf"(?=.*\d:\d).*-->|(?=[\d:]+[.,]\d){_TIME}[^\w<]+\d+:\d")
+_NUMBER = re.compile(r"^\d+(?=\n.*-->)|(?:\A|(?<=\n\n))\d+(?=\n\n.*-->)", re.MULTILINE)
+_NO_CUE = r"WEBVTT|NOTE\b|STYLE$|REGION$"
+# A cue runs on over blank lines, up to the next times, their identifier, or a block of another kind.
+_CUE = r"(?m)^.*-->.*(?:\n+(?!.*-->|(?:(?<=\n\n)|(?<=\n \n)(?=.*\d)).+\n.*-->|(?<=\n\n)(?:{})).+)*"
 
 
 class Cue(NamedTuple):
@@ -22,6 +27,8 @@ class Cue(NamedTuple):
     text: str
     overlaps: bool = False
     """It was still shown, and at a usual pace still being said, when the next one began."""
+    written: str = ""
+    """The text with the names and brackets that only convention marks as unspoken."""
 
     @property
     def speech_seconds(self) -> float:
@@ -31,7 +38,7 @@ class Cue(NamedTuple):
 
 def read_cues(subtitles: str) -> list[Cue]:
     """In order, without markup or overlaps. Where the file times each word, a cue is a word."""
-    cues = list(_pieces("\n".join(" ".join(line.split()) for line in subtitles.strip().splitlines())))
+    cues = list(_pieces(subtitles))
     texts = transcript_texts([cue.text for cue in cues])
     cues = [cue._replace(text=text) for cue, text in zip(cues, texts, strict=True) if spoken_words(text)]
     cues.sort(key=lambda cue: cue.start)
@@ -59,43 +66,70 @@ def utterances_of(cues: list[Cue]) -> Iterator[tuple[tuple[float, float], tuple[
 
 
 def _pieces(subtitles: str) -> Iterator[Cue]:
-    for start, end, text, _ in _without_repeats(subtitles):
-        texts, stamps = _WORD_START.split(text)[::4], _WORD_START.findall(text)
-        starts = [3600 * int(hours or 0) + 60 * int(minutes) + float(rest) for hours, minutes, rest in stamps]
+    for start, end, text, *_ in _without_repeats(subtitles):
+        pieces = _WORD_START.split(text)
+        texts, starts = pieces[::2], list(map(_seconds, pieces[1::2]))
         for begins, ends, piece in zip([start, *starts], [*starts, end], texts, strict=True):
-            latest = begins + _LONGEST_WORD_SECONDS * len(piece.split()) if stamps else ends
-            yield Cue(begins, max(min(ends, latest), begins), piece)
+            latest = begins + _LONGEST_WORD_SECONDS * len(piece.split()) if starts else ends
+            yield Cue(begins, max(min(ends, latest), begins), piece, written=without_sounds(piece))
 
 
 def _without_repeats(subtitles: str) -> list[Cue]:
     """Rolling captions show a line again above the next, and karaoke shows it again for each word."""
-    import webvtt  # slow to import, and rarely needed
-
-    kind = "vtt" if subtitles.startswith("WEBVTT") else "srt"
-    # Rolling captions may open with an empty line, which would end the cue.
-    subtitles, expected = _TIMES_OF_A_TEXT.subn(r"\1", subtitles)
-    try:
-        captions = webvtt.WebVTT.from_buffer(subtitles.split("\n"), kind).captions
-    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
-        captions = []
-    # The parser passes over a cue that it cannot read.
-    if not captions or sum(any(one.lines) for one in captions) < expected:
-        raise LabelError("some cues are not SubRip or WebVTT. Check their numbers, times and blank lines.")
-    cues, shown, styled = list[Cue](), list[str](), list[str]()
-    for caption in captions:
-        start, end = (time.in_milliseconds() / 1000 for time in (caption.start_time, caption.end_time))
-        if end < start:
-            raise LabelError(f"the cue at {caption.start} ends before it starts. Correct its times.")
-        plain = [" ".join(line.split()) for line in caption.text.splitlines()]
-        # The parser escapes SubRip's text, though its writers put entities and tags in it as in WebVTT.
-        lines = list(map(html.unescape, caption.lines)) if kind == "srt" else caption.lines
-        # A cue that lasts has something new to say, even if that is the same words again.
-        most = min(len(plain) - (end - start > _FLASH_SECONDS), _MOST_ROLLING_LINES)
-        repeated = next((count for count in range(most, 0, -1) if plain[:count] == shown[-count:]), 0)
-        highlighted_again = plain == shown and "<u>" in "".join(lines + styled)
-        if cues and highlighted_again and start - cues[-1].end < _FLASH_SECONDS:
+    cues, shown, styled, shown_until = list[Cue](), list[str](), "", 0.0
+    distinct = {(cue.start, label_text(cue.text)): cue for cue in _parsed(subtitles)}
+    for start, end, text, *_ in sorted(distinct.values(), key=lambda cue: cue.start):
+        lines, lasts = text.splitlines(), end - start > _FLASH_SECONDS
+        plain = list(map(label_text, lines))
+        # A cue that lasts has something new to say, and all of it is new after an empty screen.
+        most = 0 if lasts and start - shown_until >= PAUSE_SECONDS else len(plain) - lasts
+        counts = range(min(most, _MOST_ROLLING_LINES), 0, -1)
+        repeated = next((count for count in counts if plain[:count] == shown[-count:]), 0)
+        if cues and plain == shown and "<u>" in text + styled and start - cues[-1].end < _FLASH_SECONDS:
             cues[-1] = cues[-1]._replace(end=end)
         elif lines[repeated:]:
             cues.append(Cue(start, end, "\n".join(lines[repeated:])))
-        shown, styled = plain, lines
+        shown, styled, shown_until = plain, text, end
     return cues
+
+
+def _parsed(subtitles: str) -> Iterator[Cue]:
+    """Every dialect is respelled as WebVTT line for line, so that the parser's line numbers hold."""
+    import webvtt  # slow to import, and rarely needed
+
+    text = "\n".join(map(_respelled, re.sub("[\ufeff\x1a]", "", subtitles).splitlines()))
+    if text[: text.find("-->")].rpartition("\n")[0].strip().rpartition("\n")[2].isdigit():
+        text = _NUMBER.sub("", text)
+    text = re.sub(_CUE.format(_NO_CUE if "WEBVTT" in text else "$"), _blank_lines_last, text)
+    parsed = webvtt.WebVTT.from_string(f"WEBVTT\n\n{text}")
+    for issue in parsed.parse_issues:
+        first, *rest = "\n".join(issue.lines).strip().split("\n")
+        if first and (not re.match(_NO_CUE, first) or "-->" in "".join(rest)):
+            raise LabelError(f"some cues are not SubRip or WebVTT. Check the one in line {issue.line - 2}.")
+    if not parsed.captions:
+        raise LabelError("there are no cues. Export the subtitles again, or remove the file.")
+    for caption in parsed.captions:
+        start, end = (time.in_milliseconds() / 1000 for time in (caption.start_time, caption.end_time))
+        if end < start:
+            raise LabelError(f"the cue at {caption.start} ends before it starts. Correct its times.")
+        yield Cue(start, end, caption.raw_text.strip())
+
+
+def _respelled(line: str) -> str:
+    """Only times keep an arrow. Damaged ones get one in front, so that the parser reports them."""
+    line = " ".join(line.replace("\\h", " ").split()) or (line and " ")
+    if times := _TIMES.match(line):
+        seconds = (round(_seconds(time), 3) for time in times.groups())
+        return " --> ".join(f"{at // 3600:02.0f}:{at // 60 % 60:02.0f}:{at % 60:06.3f}" for at in seconds)
+    is_damaged = _MEANT_AS_TIMES.match(line) and not line.startswith("NOTE")
+    return f"--> {line}" if is_damaged else line.replace("-->", "--&gt;")
+
+
+def _blank_lines_last(cue: re.Match[str]) -> str:
+    return "\n".join(sorted((line.strip() for line in cue[0].split("\n")), key=lambda line: not line))
+
+
+def _seconds(time: str) -> float:
+    """Some writers round up to 1000 ms without carrying."""
+    parts = time.removesuffix(",1000").replace(",", ".").split(":")[::-1]
+    return time.endswith(",1000") + sum(float(part) * 60.0**place for place, part in enumerate(parts))

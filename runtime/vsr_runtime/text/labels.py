@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -105,7 +106,28 @@ def _no_label(path: Path) -> str:
 
 
 def pair_labels(folder: Path, labels: Path | None) -> tuple[list[LabelledClip], list[LeftOut], list[Path]]:
-    """The labelled clips, what is wrong with labels, and the videos that have none."""
+    """The labelled clips, what is wrong with labels, and the videos that have none.
+
+    Cues that differ only in what was taken for a tag may be different commands, so they are left out.
+    """
+    clips, left_out, unlabelled = labels_as_found(folder, labels)
+    kept, spellings = [], defaultdict(set)
+    written = [" ".join(cue.written for cue in clip.cues) for clip in clips]
+    wholes = [spoken_words(text) or clip.words for clip, text in zip(clips, written, strict=True)]
+    for clip, whole in zip(clips, wholes, strict=True):
+        spellings[clip.words].add(whole)
+    for clip, text, whole in zip(clips, written, wholes, strict=True):
+        if len(spellings[clip.words]) == 1 or whole == clip.words:
+            kept.append(clip)
+        else:
+            reason = f"{text!r} and a different label both read as {clip.text!r}. Write only what is said."
+            left_out.append(LeftOut(clip.name, reason))
+    return kept, left_out, unlabelled
+
+
+def labels_as_found(
+    folder: Path, labels: Path | None
+) -> tuple[list[LabelledClip], list[LeftOut], list[Path]]:
     if not folder.is_dir():
         raise LabelError(f"{folder}: this is not a folder. Name the folder that holds the clips.")
     files = _Files(folder)
@@ -128,17 +150,22 @@ def pair_labels(folder: Path, labels: Path | None) -> tuple[list[LabelledClip], 
             reason = f"the label in {labels}, line {row.line}, {problem}."
             left_out.append(LeftOut(name or "(no file name)", reason))
     clips, unlabelled = [], []
+    written = {path for path, own in rows.items() if any(row.cells["text"] for row in own)}
     for path in sorted({*files.videos, *rows}):
         try:
-            written = any(row.cells["text"] for row in rows[path])
-            own = [_from_rows(path, rows[path])] if written else _from_beside(path, files)
+            own = [_from_rows(path, rows[path])] if path in written else _from_beside(path, files)
             speaker = rows[path][0].cells.get("speaker", "") if rows[path] else ""
             clips += [replace(clip, speaker=speaker) for clip in own]
             unlabelled += [] if own else [path]
         except LabelError as error:
             left_out.append(LeftOut.because(path, error))
-    stray = "this label has no clip. Check the name, which for subtitles is CLIP.srt or CLIP.en.srt."
-    left_out += [LeftOut(str(path), stray) for path in ([] if labels else files.orphans())]
+    for path, video in files.orphans():
+        if video and video not in written:
+            doubt = "its name does not say that it is in English and complete, so it is not used."
+            left_out.append(LeftOut(str(path), f"{doubt} If it is, call it {video.stem}{path.suffix}."))
+        elif not written:
+            stray = "this label has no clip. Check the name, which for subtitles is CLIP.srt or CLIP.en.srt."
+            left_out.append(LeftOut(str(path), stray))
     return clips, left_out, unlabelled
 
 
@@ -186,8 +213,12 @@ class _Files:
         found = self._beside[_key(video.stem), kind] + self._beside[_key(video.name), kind]
         return sorted(found, key=lambda path: (not path.name.startswith(video.stem), len(path.stem)))
 
-    def orphans(self) -> list[Path]:
-        return [one for (name, _), own in self._beside.items() if not self.videos_called(name) for one in own]
+    def orphans(self) -> Iterator[tuple[Path, Path | None]]:
+        """Labels that no video takes. With each, the video whose name it has before a tag such as `.es`."""
+        for (name, _), own in self._beside.items():
+            stems = (name[:end] for end in range(len(name), 0, -1) if name[end : end + 1] == ".")
+            video = next((video for stem in stems for video in self.videos_called(stem)), None)
+            yield from () if self.videos_called(name) else ((path, video) for path in own)
 
 
 def _label_file(files: _Files) -> Path | None:

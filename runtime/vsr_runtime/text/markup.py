@@ -29,9 +29,16 @@ _NEVER_SAID = re.compile(
     | ^\ *\({_NAMES_A_SOUND}[^()]*\)  # only in front: after other words, it may be "Volume (music)".""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+# Unlike "(music)" or "(kids)", these cannot be part of a command.
+_SOUND_EVENT = re.compile(
+    r"[\[(](?=[^\[\]()]{0,60}\b(?:laugh|chuckl|cough|sigh|gasp|sniff|sneez|groan|whisper|ring|slam|knock|bark"
+    r"|beep|buzz|creak)(?:e?s|ing|ter)\b)[^\[\]()]*[\])]",
+    re.IGNORECASE,
+)
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
-    r"""\[[^\[\]]*\]:? | ^(?:-\ ?)?\([^()]*\):? | \([^()]*\) | ^\*[^*\n]*\*$  # any sound or name
-    | </?(?!(?i:br)\b)[a-zA-Z][^<>]*> | \{/?[a-zA-Z](?::[^{}]*)?\}        # any tag but a line break
+    rf"""\[[^\[\]]*\]:? | (?:^[-\ ]*|(?<=[.!?]\ ))\([^()]*\):? | \([^()]*\)(?=:) | ^\*[^*\n]*\*$  # a tag
+    | \((?:(?i:{_NAMES_A_SOUND})|(?=[^()]*(?:s|ing|ly)\)|[^()a-z\d]*\)))[^()]*\)  # not "Volume (up)"
+    | </?(?!(?i:br)\b)[a-zA-Z][^<>]*> | \{{/?[a-zA-Z](?::[^{{}}]*)?\}}    # any tag but a line break
     | ^(?:-\ ?)?[\u266a-\u266c]\ ?\w[^\u266a-\u266c\n]*\n.*[\u266a-\u266c]$  # lyrics on two lines
     | ^(?:-\ ?)?(?:[\u266a-\u266c].* | \#\ .*\#$) | ^-\                   # lyrics, a new turn""",
     re.MULTILINE | re.VERBOSE,
@@ -42,12 +49,18 @@ _NAME = re.compile(
     rf"(?:^|(?<=[.!?] ))(?:- ?)?((?:{_TITLES})?[^\W\d_a-z][\w'-]*(?: [^\W_a-z][\w'-]*){{0,2}}) ?:(?:\s|$)",
     re.MULTILINE,
 )
+_DISPLAY_NAME = re.compile(r"([^\W\d][^\s:!?]*(?: [^\s:!?]+){0,3}) ?: ")
+_COMMAND = re.compile(r"[^:\n]+: [a-z\d]+|[A-Z]{2}: [a-z].*")  # Lights: on, TV: volume up
 
 
 def label_text(written: str) -> str:
     """Entities are decoded last, so that they can stand for markup that is meant as text."""
     text = _NEVER_SAID.sub(" ", _STYLING.sub("", written))
     return " ".join(re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text).split())
+
+
+def without_sounds(written: str) -> str:
+    return label_text(_SOUND_EVENT.sub(" ", written))
 
 
 def escape_markup(text: str) -> str:
@@ -66,16 +79,33 @@ def transcript_texts(parts: Sequence[str]) -> list[str]:
 
     Where everything is in capitals, a name has one or two words.
     """
-    parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _STYLING.sub("", part)) for part in parts]
+    parts = [_UNSPOKEN_IN_TRANSCRIPTS.sub("", _SOUND_EVENT.sub("", _STYLING.sub("", part))) for part in parts]
     for first in range(len(parts) - 1):  # brackets that open in one cue and close in the next
         if (opened := _OPENED.search(parts[first])) and (closed := _CLOSED.match(parts[first + 1])):
             parts[first : first + 2] = parts[first][: opened.start()], parts[first + 1][closed.end() :]
-    lines = {line for part in parts for line in part.splitlines()}
-    tags = (tag for line in lines for tag in _NAME.finditer(line))
+    sentences = {part for part in parts if part.strip() and not _COMMAND.fullmatch(part.strip())}
+    lines, displayed = {line for part in sentences for line in part.splitlines()}, _display_names(sentences)
+    tags = [tag for line in lines for tag in _NAME.finditer(line)]
     names = Counter(tag[1] for tag in tags if tag.string[tag.end() : tag.end() + 1].isupper())
-    tagged, has_case = any(count > 1 for count in names.values()), any(map(str.islower, "".join(lines)))
+    tagged, has_case = any(count > 1 for count in names.values()), any(map(str.islower, "".join(parts)))
+    capitals = {tag[1] for tag in tags if tag[1].isupper()}
 
-    def is_speaker(name: str) -> bool:
-        return tagged or name.isupper() if has_case else names[name] > 1 or len(name.split()) < 3
+    def without_speaker(tag: re.Match[str]) -> str:
+        name = tag[1]
+        is_speaker = tagged or name in capitals if has_case else names[name] > 1 or len(name.split()) < 3
+        return "" if is_speaker else tag[0]
 
-    return [label_text(_NAME.sub(lambda tag: "" if is_speaker(tag[1]) else tag[0], part)) for part in parts]
+    # The space keeps what follows a display name from being taken for another name.
+    parts = [_DISPLAY_NAME.sub(" ", part, 1) if _opener(part) in displayed else part for part in parts]
+    return [label_text(_NAME.sub(without_speaker, part)) for part in parts]
+
+
+def _opener(part: str) -> str:
+    return tag[1] if (tag := _DISPLAY_NAME.match(part)) else ""
+
+
+def _display_names(parts: set[str]) -> set[str]:
+    """Meeting software opens nearly every cue with a name, in a case that no sentence would start with."""
+    openers = list(filter(None, map(_opener, parts)))
+    spelled_as_names = any(name not in (name.capitalize(), name.upper()) for name in openers)
+    return set(openers) if spelled_as_names and len(openers) > max(len(parts) / 2, 1) else set()

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from vsr_runtime.errors import LabelError
-from vsr_runtime.text.labels import LABEL_FILES, LabelledClip, LeftOut, pair_labels
+from vsr_runtime.text.labels import LABEL_FILES, LabelledClip, LeftOut, labels_as_found
 from vsr_runtime.text.normalisation import spoken_words
 from vsr_runtime.text.text_file import read_text
 from vsr_train.data.corpus import files_under, is_video, published_layout, with_word_times
@@ -66,7 +66,8 @@ def _folder_by_folder(files: list[Path]) -> tuple[dict[Path, LabelledClip], list
     for folder in sorted(
         {path.parent for path in files if is_video(path) or path.name.lower() in LABEL_FILES}
     ):
-        labelled, problems, _ = pair_labels(folder, None)
+        # A corpus has no commands to keep apart, and a new recording must not change the old ones' labels.
+        labelled, problems, _ = labels_as_found(folder, None)
         for path, own in groupby(labelled, lambda clip: clip.path):
             clips.setdefault(path, _whole(list(own)))
         # Texts without a clip are notes, or GRID's alignments.
@@ -86,7 +87,8 @@ def _whole(clips: list[LabelledClip]) -> LabelledClip:
 
 def label_of(recording: LabelledClip) -> str:
     """A recording is cut again when this changes."""
-    return json.dumps(recording.cues) if recording.cues else recording.text
+    cues = [(cue.start, cue.end, cue.text, cue.overlaps) for cue in recording.cues]
+    return json.dumps(cues) if cues else recording.text
 
 
 def _with_lrs_times(clip: LabelledClip) -> LabelledClip:
