@@ -231,6 +231,19 @@ def test_subtitles_cut_and_label_a_recording_and_one_of_its_people_can_be_erased
     assert len(stamps(out)) == 1 and "night" not in everything_in(out) and "hello" in everything_in(out)
 
 
+def test_subtitles_past_the_end_or_in_another_language_get_their_cause(tmp_path):
+    raw, cues = tmp_path / "raw", "00:00.500 --> 00:02.000\nANN: Yes.\n\n01:00.000 --> 01:02.000\nBOB: Yes.\n"
+    raw.mkdir()
+    shutil.copy(CLIP, raw / "talk.mp4")
+    (raw / "metadata.csv").write_text("file_name,text,speaker\ntalk.mp4,,Ann\n")
+    for name in ("talk.vtt", "talk.es.vtt"):
+        (raw / name).write_text(f"WEBVTT\n\n{cues}")
+    prepare(raw, tmp_path / "corpus")
+    assert [row["text"] for row in table(tmp_path / "corpus/metadata.csv")] == ["Yes."]
+    language, late = (row["reason"] for row in table(tmp_path / "corpus/left_out.csv"))
+    assert "in English" in language and "to 62.5 s, the subtitles outrun the video" in late
+
+
 def test_a_stopped_run_resumes_and_keeps_no_embeddings(tmp_path):
     raw, out = labelled_folder(tmp_path / "raw", ROWS[:3]), tmp_path / "corpus"
     shutil.copy(raw / ROWS[0][0], raw / "copy.mp4")

@@ -32,6 +32,7 @@ from vsr_train.preparation.segments import (
     between_pauses,
     between_rests,
     lips_move_during,
+    outruns,
     segments_of,
 )
 from vsr_train.preparation.shots import FaceTrack, face_tracks
@@ -56,6 +57,8 @@ class Cut:
     """Its path under the user's folder."""
     whole: float = 0.0
     """Its seconds, if it is a clip as it is."""
+    seconds: float = math.inf
+    """Its length, if it is cut by times that the user gave."""
     tracks: list[FaceTrack] = field(default_factory=list)
     speech: list[Span] = field(default_factory=list)
     utterances: list[Utterance] = field(default_factory=list)
@@ -70,10 +73,12 @@ def look(cut: Cut) -> Cut:
             footage = read_footage(clip.path, CropSpec(), FrameOptions())
             return replace(cut, whole=footage.start + len(footage) / FPS)
         cut = replace(cut, tracks=face_tracks(clip.path))
+        if times or clip.cues:
+            cut = replace(cut, seconds=_seconds_of(clip.path))
         if times:
             return replace(cut, utterances=list(between_pauses(clip.text, times)))
         if clip.cues:
-            utterances = list(between_cues(clip.cues, _seconds_of(clip.path)))
+            utterances = list(between_cues(clip.cues, cut.seconds))
             return replace(cut, utterances=utterances, source=SUBTITLES)
         sound = _sound_of(clip.path)
         edges = [tick / FPS for track in cut.tracks for tick in (track.start, track.end)]
@@ -137,7 +142,10 @@ def _segments(cut: Cut, left_out: list[str]) -> Iterator[Segment]:
     for utterance in cut.utterances:
         segments = list(segments_of(utterance, cut.tracks))
         where = "from {:.1f} s to {:.1f} s".format(*utterance.span)
-        if not segments:
+        if outruns(utterance, cut.seconds):
+            times = "subtitles" if cut.source == SUBTITLES else "word times"
+            left_out.append(f"{where}, the {times} outrun the video, which ends at {cut.seconds:.1f} s.")
+        elif not segments:
             left_out.append(f"{where}, no readable face says the speech.")
         for segment in segments:
             if segment.end - segment.first > MAX_FRAMES:

@@ -56,6 +56,10 @@ def lips_move_during(span: Span, tracks: Sequence[FaceTrack]) -> bool:
     return any(sum(_moving(track, span)) >= FEWEST_MOVING_FRAMES for track in tracks_during(span, tracks))
 
 
+def outruns(utterance: Utterance, seconds: float) -> bool:
+    return any(end > seconds + _SLACK_SECONDS for _, end in utterance.word_times or ())
+
+
 def segments_of(utterance: Utterance, tracks: Sequence[FaceTrack]) -> Iterator[Segment]:
     """One for each track that shows some of the words being said. No clip holds part of a word."""
     for track in tracks_during(utterance.span, tracks):
