@@ -96,6 +96,18 @@ def test_push_to_talk_reads_only_between_a_press_and_its_release(server):
         assert [named(final) for final in app.news("final")] == ["Water"]
 
 
+@pytest.mark.parametrize("ended_by", [None, "release", "end"])
+def test_a_release_gives_a_final_or_an_error(server, ended_by):
+    with client(server, "alice") as app:
+        app.ask("options", push_to_talk=True)
+        if ended_by:
+            app.ask("press")
+            app.ask(ended_by)
+            assert len(app.news("final")) == 1
+        with pytest.raises(Refused, match="no press"):
+            app.ask("release")
+
+
 def test_an_app_adds_a_phrase_with_no_video_kept_and_removes_a_take(server, users):
     with client(server, "alice") as app:
         for take in range(3):

@@ -57,6 +57,19 @@ def test_bad_messages_are_answered_and_the_connection_goes_on(server):
         assert named(app.say(NURSE)) == "Nurse"
 
 
+@pytest.mark.parametrize(("layout", "step"), [("<d", 0), (">d", 1 / 25), (">d", 1 / 30), ("<d", 40)])
+def test_bad_frame_times_get_a_remedy_that_a_socket_client_can_follow(server, layout, step):
+    (jpeg,) = encoded(frames_of(NURSE)[:1])
+    with client(server, "alice") as app:
+        for index in range(60):
+            app.socket.send(struct.pack(layout, index * step) + jpeg)
+        app.socket.send('{"op": "end"}')
+        errors = [answer["message"] for answer in iter(app.answer, {"kind": "done", "op": "end"})]
+        assert errors and all("little-endian" in error and "fps" not in error for error in errors)
+        app.news("final")
+        assert named(app.say(NURSE)) == "Nurse"
+
+
 def test_a_client_past_a_limit_is_cut_off_and_the_others_go_on(reader, users):
     (users / "alice").mkdir()
     (users / "alice/large.mp4").write_bytes(bytes(4 << 20))

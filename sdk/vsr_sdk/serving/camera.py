@@ -17,6 +17,7 @@ from vsr_sdk.serving.preview import box_of, preview_message
 _PREVIEW_SECONDS = 0.19
 # Enough for a new tracker's choice of face to become final.
 _MASKED_FRAMES = 15
+_TIME_REMEDY = "Start each frame with its own time in seconds, as a little-endian float64."
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,19 @@ class Camera:
 
     def push(self, frame: CameraFrame) -> None:
         if not math.isfinite(frame.time):
-            raise VideoError("a frame starts with its time in seconds, as a little-endian float64.")
+            raise VideoError(f"this frame has no time. {_TIME_REMEDY}")
         picture = frame.picture()
         if self._masked_frames:
             (x, y, width, height), self._masked_frames = self._mask, self._masked_frames - 1
             picture = picture.copy()
             picture[max(y, 0) : y + height, max(x, 0) : x + width] = 128
-        self._report(self._stream.push(picture, frame.time))
+        try:
+            self._report(self._stream.push(picture, frame.time))
+        except VideoError as error:
+            # The runtime's remedies for bad times are for Python callers, and know nothing of byte order.
+            if (cause := str(error).partition(". ")[0]).startswith("the timestamps"):
+                raise VideoError(f"{cause}. {_TIME_REMEDY}") from error
+            raise
         if self.previews and abs(frame.time - self._previewed_at) >= _PREVIEW_SECONDS:
             self._previewed_at = frame.time
             self._send(preview_message(self._stream.preview(), picture, frame.time))
@@ -70,7 +77,9 @@ class Camera:
 
     def release(self) -> None:
         self._require_push_to_talk()
-        self._report(self._stream.release())
+        self._report(updates := self._stream.release())
+        if not any(update.final for update in updates):  # every hold gives one
+            raise VideoError("there is no press to release. Send press first.")
 
     def end(self) -> None:
         """Reads what is open. The face stays tracked, and the next frame may have any time."""
