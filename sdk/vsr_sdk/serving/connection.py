@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from vsr_sdk.serving.backlog import Backlog
 from vsr_sdk.serving.limits import Limits
-from vsr_sdk.serving.protocol import respond
+from vsr_sdk.serving.protocol import catch_up, respond
 from vsr_sdk.serving.session import Session
 from vsr_sdk.serving.users import Users
 
@@ -25,8 +25,11 @@ class Connection:
         receiving = asyncio.create_task(self._receive())
         try:
             with ThreadPoolExecutor(1) as thread:
-                while await self._has_work() and not stopping.is_set():
-                    await self._work(thread)
+                while await self._goes_on() and not stopping.is_set():
+                    if self._backlog:
+                        await self._work(thread)
+                    else:
+                        await self._send(await asyncio.wrap_future(thread.submit(catch_up, self._session)))
         finally:
             receiving.cancel()
 
@@ -41,11 +44,16 @@ class Connection:
             self._is_open = False
             self._changed.notify_all()
 
-    async def _has_work(self) -> bool:
+    async def _goes_on(self) -> bool:
+        """Waits for a message, or until it is time to catch up without one."""
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._next_event(), self._limits.sweep_seconds)
+        return bool(self._backlog) or self._is_open
+
+    async def _next_event(self) -> None:
         async with self._changed:
             self._changed.notify_all()
             await self._changed.wait_for(lambda: self._backlog or not self._is_open)
-        return bool(self._backlog)
 
     async def _work(self, thread: ThreadPoolExecutor) -> None:
         if dropped := self._backlog.drop_late_frames(monotonic()):

@@ -16,3 +16,5 @@ class Limits:
     """A camera whose frames have waited this long loses them."""
     send_seconds: float = 10.0
     """A client that takes no message for this long is cut off."""
+    sweep_seconds: float = 1.0
+    """How often the server, and each idle connection, looks for erased users."""

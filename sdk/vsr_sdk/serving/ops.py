@@ -47,7 +47,6 @@ def add_user(session: Session, /, name: str) -> None:
 @_op
 def erase(session: Session, /, name: str) -> None:
     session.users.erase(name)
-    session.finals.forget_erased_users()
 
 
 @_op

@@ -2,6 +2,7 @@
 
 import json
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -29,6 +30,17 @@ def respond(session: Session, message: Message, max_op_characters: int) -> list[
             session.push(message)
     except Exception as error:
         answer = {"kind": "error", "op": op, "message": _explained(error)}
+    return _replies(session, answer)
+
+
+def catch_up(session: Session) -> list[str]:
+    """For a connection that sends nothing, which must still let go of an erased user."""
+    with suppress(OSError):  # the next call tries again
+        session.follow_changes()
+    return _replies(session, None)
+
+
+def _replies(session: Session, answer: Json | None) -> list[str]:
     replies = [*session.outbox, *([answer] if answer else [])]
     session.outbox.clear()
     return [json.dumps(reply, default=str) for reply in replies]

@@ -5,6 +5,7 @@ import logging
 import secrets
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -73,7 +74,10 @@ class Server:
             logger=_LOGGER,
         ):
             self._started.set_result(asyncio.get_running_loop())
-            await self._stopping.wait()
+            while not self._stopping.is_set():
+                await asyncio.to_thread(self._users.sweep)
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._stopping.wait(), self._limits.sweep_seconds)
 
     async def _handle(self, socket: ServerConnection) -> None:
         self._connections += 1

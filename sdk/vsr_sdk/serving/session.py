@@ -61,7 +61,9 @@ class Session:
     def follow_changes(self) -> None:
         """Of the options, and of the user's prompt and settings, whoever made them."""
         user, had_problem = self.user, self.problem
-        basis = self.options, user and (user, user.prompt.recent(), user.settings, user.is_closed)
+        self.finals.forget_erased_users()  # earlier users of this connection too
+        # An erased user's path may hold the next person's prompt, which is not loaded for them.
+        basis = self.options, user, user and not user.is_closed and (user.prompt.recent(), user.settings)
         if basis == self._read_with:
             return
         try:
@@ -72,7 +74,6 @@ class Session:
         self.camera.read(reading if self.options.listening else None)
         if user and user.is_closed:
             self.camera.cancel()
-            self.finals.forget_erased_users()
         if self.problem and self.problem != had_problem:
             self.outbox.append({"kind": "not listening", "message": self.problem})
 
@@ -81,7 +82,7 @@ class Session:
         """The connection's user, unless another is given."""
         if (user := user or self.user) is None:
             raise PromptError('there is no user yet. Send {"op": "user", "name": ...} first.')
-        with user.lock:
+        with user.lock, self.users.in_use(user):
             if not self.users.holds(user):
                 raise PromptError(_ERASED)
             yield user

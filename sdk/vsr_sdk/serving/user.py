@@ -51,9 +51,13 @@ class Model:
 class ServedUser:
     """Hold `lock` for anything but reading with `prompt` and `settings`."""
 
-    def __init__(self, name: str, model: Model, folder: Path, prompt_file: Path | None = None) -> None:
+    def __init__(
+        self, name: str, model: Model, folder: Path, prompt_file: Path | None = None, token: str | None = None
+    ) -> None:
         self.name, self.folder, self._model, self.lock = name, folder, model, threading.RLock()
         self.prompt = UserPrompt(model.reader, model.engine, folder, prompt_file)
+        self.token = token
+        """Theirs in the roster when they were opened."""
         self._settings = JsonFile(folder / SETTINGS_FILE, Settings)
         self._log = JsonFile(folder / LOG_FILE, list[Request])
         self.settings = self._settings.read() or Settings()
@@ -85,3 +89,6 @@ class ServedUser:
             vars(self).pop("requests", None)
             if studio := vars(self).pop("studio", None):
                 studio.enroller.close()
+            # A connection may still point here, so nothing that was loaded stays.
+            self.prompt = UserPrompt(self._model.reader, self._model.engine, self.folder)
+            self.settings = Settings()

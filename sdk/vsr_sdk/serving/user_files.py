@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -11,10 +12,12 @@ from pathlib import Path
 from vsr_runtime.errors import OutputError, PromptError, VsrError
 from vsr_runtime.formats.atomic import write_file
 from vsr_runtime.formats.prompt_file import load_prompt
+from vsr_runtime.limits import MAX_PROMPT_BYTES
 from vsr_runtime.text.labels import LABEL_FILES, VIDEO_SUFFIXES
 from vsr_sdk.recording.label_table import LabelTable
 from vsr_sdk.recording.project import SCRIPT_FILE
 from vsr_sdk.recording.script import Choices
+from vsr_sdk.serving import roster
 from vsr_sdk.serving.address import ADDRESS_FILE, OPENER_FILE
 from vsr_sdk.serving.user import LOG_FILE, SETTINGS_FILE, Request, Settings
 
@@ -29,6 +32,8 @@ _SIDE_FILES = {*LABEL_FILES, ADDRESS_FILE, OPENER_FILE, ".ds_store", "thumbs.db"
 _SCORES_AND_DRAFTS = re.compile(r"prompt(-\d+)?\.json|\.[0-9a-f]{12}\.\w+\.partial")
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 _LONGEST_NAME = 60
+# A zip names each part ahead of its data, so these outlast most damage. No other program has them.
+_PROMPT_PARTS = re.compile(rb"(takes|templates)\.(projection|frames)\.npy")
 
 
 def user_names(root: Path) -> list[str]:
@@ -37,7 +42,7 @@ def user_names(root: Path) -> list[str]:
 
 def find_user(root: Path, name: str) -> str:
     """The name as the file system spells it."""
-    spellings = [known for known in _candidates(root) if _composed(known) == _composed(name)]
+    spellings = _spellings(_candidates(root), name)
     for known in spellings:
         if _is_user(root, known):
             return known
@@ -45,6 +50,15 @@ def find_user(root: Path, name: str) -> str:
         if (file := root / f"{known}.npz").is_file():
             load_prompt(file)  # says what is wrong with it
     raise PromptError(f"there is no user {name!r:.80} in {root}.")
+
+
+def spelling_of(root: Path, name: str) -> str:
+    """Of a user to erase, whose files may be damaged, or deleted by hand while a server still holds them."""
+    on_disk = [known for known in _spellings(_candidates(root), name) if has_files(root, known)]
+    on_disk.sort(key=lambda known: not _is_user(root, known))
+    if spellings := on_disk or _spellings(roster.read(root), name):
+        return spellings[0]
+    raise PromptError(f"nothing was erased, as there is no user {name!r:.80} in {root}.")
 
 
 def has_files(root: Path, known: str) -> bool:
@@ -66,7 +80,8 @@ def check_new_name(root: Path, name: str) -> None:
 
 def files_of(root: Path, name: str) -> list[Path]:
     """Everything of this user. Raises where erasing would leave some behind, or take another's file."""
-    known = find_user(root, name)
+    if (known := spelling_of(root, name)) not in _candidates(root):
+        return []
     file, folder = root / f"{known}.npz", root / known
     # A folder with none of our files is someone else's, with the same name.
     paths = [path for path, held in ((file, file.is_file()), (folder, _named_as_ours(folder))) if held]
@@ -77,21 +92,24 @@ def files_of(root: Path, name: str) -> list[Path]:
         doubtful += _strangers_in(folder) if _is_recorded(folder) else _named_as_ours(folder)
     if doubtful:
         raise OutputError(
-            f"nothing was erased, as {doubtful[0]} is damaged or another program's. "
-            "Move it away or delete it, and erase again."
+            f"nothing was erased, as {doubtful[0]} is damaged or another program's, and so counts as "
+            "no user's. Delete it yourself if it is theirs, or else move it away. Then erase again."
         )
     return paths
 
 
 def erase_user(root: Path, name: str) -> list[Path]:
-    paths = files_of(root, name)
+    paths, known = files_of(root, name), spelling_of(root, name)
     try:
-        for path in paths:
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                write_file(path, b"")  # which also clears any draft that a killed writer left beside it
-                path.unlink()
+        with roster.revoking(root, known):
+            # Again, as an edit that it waited for may have made the folder.
+            paths = files_of(root, known) if paths else []
+            for path in paths:
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    write_file(path, b"")  # which also clears any draft that a killed writer left beside it
+                    path.unlink()
     except OSError as error:
         raise OutputError(f"{error.filename}: cannot erase it ({error.strerror}).") from error
     return paths
@@ -100,6 +118,10 @@ def erase_user(root: Path, name: str) -> list[Path]:
 def _candidates(root: Path) -> set[str]:
     entries = root.glob("[!.]*")
     return {path.stem if path.suffix == ".npz" and not path.is_dir() else path.name for path in entries}
+
+
+def _spellings(names: Iterable[str], name: str) -> list[str]:
+    return [known for known in names if _composed(known) == _composed(name)]
 
 
 def _is_user(root: Path, known: str) -> bool:
@@ -129,8 +151,11 @@ def _is_ours(path: Path) -> bool:
 
 
 def _is_prompt(path: Path) -> bool:
-    with suppress(VsrError):
-        return path.is_file() and load_prompt(path) is not None
+    """A damaged one too, as long as it can be told from another program's arrays."""
+    with suppress(VsrError, OSError):
+        if path.is_file() and path.stat().st_size <= MAX_PROMPT_BYTES:
+            data = path.read_bytes()
+            return bool(data.startswith(b"PK") and _PROMPT_PARTS.search(data)) or bool(load_prompt(data))
     return False
 
 

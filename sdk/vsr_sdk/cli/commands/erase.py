@@ -13,7 +13,7 @@ from vsr_sdk.serving.user_files import erase_user, files_of
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def erase(name: str, users: Path, yes: bool) -> None:
     """Erase everything of one of `serve`'s users: prompts, clips, settings and the log of requests."""
-    listed = " and ".join(map(one_line, files_of(users, name)))
+    listed = " and ".join(map(one_line, files_of(users, name))) or f"what is left of {name!r}"
     if yes or click.confirm(f"Erase {listed} for good?", abort=True, err=True):
         erase_user(users, name)
         show(f"Erased {listed}.")
