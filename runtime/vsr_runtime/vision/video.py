@@ -127,7 +127,7 @@ def _timed_frames(container: InputContainer, stream: av.VideoStream) -> Timed:
         if packet.stream is stream:
             for frame in cast(list[av.VideoFrame], packet.decode()):
                 # Raw streams carry no timestamps.
-                time = time + step if frame.pts is None else frame.time
+                time = time + step if frame.time is None else frame.time
                 yield time, frame
     promised = (container.duration or 0) / av.time_base
     if reached and reached < promised - _MISSING_SECONDS_TOLERATED:
