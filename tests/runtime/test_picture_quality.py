@@ -34,6 +34,17 @@ def test_repeats_that_are_no_exact_copies_name_the_true_frame_rate(alice, frames
         alice.read(noisy(frames[np.arange(75) // 5 * 5], 2))
 
 
+def test_repeats_are_found_under_heavy_sensor_noise(alice, frames):
+    with pytest.raises(VideoError, match="about 5 new pictures a second"):
+        alice.read(noisy(frames[np.arange(75) // 5 * 5], 5))
+
+
+@pytest.mark.parametrize(("fps", "deviation"), [(10, 5), (15, 5), (25, 5), (25, 12)])
+def test_heavy_sensor_noise_alone_costs_no_frames(frames, fps, deviation):
+    shown = np.arange(75) * fps // 25 * 25 // fps
+    assert len(extract_lips(noisy(frames[shown], deviation))) == 75
+
+
 def test_a_camera_too_slow_to_read_says_so_once_and_records_nothing(frames):
     stream, events, seen = recorded(frames[::5], fps=5)
     assert [one.kind for one in events] == ["frames missing"] and "about 5 new pictures" in seen.problem
@@ -44,6 +55,36 @@ def test_bands_from_a_flickering_lamp_are_removed(frames, lips):
     bands = 1 - 0.15 * (1 + np.sin(np.arange(288) / 8 + 2.1 * np.arange(40)[:, None], dtype=np.float32))
     clip = extract_lips(np.uint8(frames[:40] * bands[..., None, None]))
     assert np.abs(clip.crops - 0.85 * lips.crops[:40]).mean() < 4  # the bands alone make it 15
+
+
+@pytest.mark.parametrize("depth", [0.1, 0.25])
+def test_bands_that_roll_too_slowly_to_be_removed_are_named(alice, frames, depth):
+    bands = 1 - depth + depth * np.sin(np.arange(288) / 16 + 0.4 * np.arange(75)[:, None], dtype=np.float32)
+    with pytest.raises(UnreadableMouthError, match="rolling bands"):
+        alice.read(np.uint8(frames * bands[..., None, None]))
+
+
+def test_a_change_of_exposure_is_not_taken_for_bands(frames):
+    fading = 0.97 ** np.arange(40, dtype=np.float32)
+    assert len(extract_lips(np.uint8(frames[:40] * fading[:, None, None, None]))) == 40
+
+
+def pulsed(frames, divisor):
+    """Two frames dim and two lit."""
+    return [frame // divisor if tick % 4 > 1 else frame for tick, frame in enumerate(frames)]
+
+
+def test_shallow_pulses_of_two_frames_are_evened_out(frames):
+    light = extract_lips(pulsed(frames[:40], 2)).crops[6:-6].mean((1, 2))
+    assert light.min() > 0.9 * light.max()
+
+
+@pytest.mark.parametrize("divisor", [8, 30], ids=["the face still shows", "black"])
+def test_deep_pulses_that_take_half_of_the_frames_in_pairs_are_named_once(alice, frames, divisor):
+    with pytest.raises(UnreadableMouthError, match="the light pulses"):
+        alice.read(pulsed(frames, divisor))
+    _, events, seen = recorded(pulsed(frames, divisor))
+    assert len(events) == 1 and "the light pulses" in seen.problem
 
 
 def test_pulsed_light_is_read_through_or_named(alice, frames):

@@ -21,6 +21,8 @@ LONGEST_BRIDGE_FRAMES = 8
 # Speech this close to a gap may have gone on inside it. A gap ends after as many new pictures.
 _CLEARANCE_FRAMES = 6
 _WARM_UP_FRAMES = 20
+# A second of a 10 fps camera has this many missed ticks that follow another.
+_MISSED_AT_10_FPS = 5
 _FACELESS = (Problem.NO_FACE, Problem.NO_WHOLE_FACE, Problem.NO_LIGHT)
 _ERRORS = dict.fromkeys((*_FACELESS, Problem.NEW_FACE), NoFaceError) | {Problem.NO_FRAMES: VideoError}
 
@@ -68,7 +70,8 @@ class GapBridge:
     """One mouth frame a tick in. Out come unbroken runs of frames, with a `Gap` between two runs.
 
     One rule covers lost faces, holes and slow cameras: a lone missed tick is free, and those that follow it
-    must add up to less than `LONGEST_BRIDGE_FRAMES` in any second.
+    must add up to less than `LONGEST_BRIDGE_FRAMES` in any second. Light that pulses may cost no more
+    of them than a camera of 10 fps does.
     """
 
     def __init__(self) -> None:
@@ -87,8 +90,9 @@ class GapBridge:
         self._recent.append(frame)
         if not frame.is_new:
             runs = [len(list(run)) for new, run in groupby(one.is_new for one in self._recent) if not new]
-            too_slow = sum(runs) - len(runs) >= LONGEST_BRIDGE_FRAMES
-            if (runs[-1] > HARMLESS_FRAMES) if self._gap else too_slow:
+            missed = sum(runs) - len(runs)
+            too_slow = runs[-1] > HARMLESS_FRAMES if self._gap else missed >= LONGEST_BRIDGE_FRAMES
+            if too_slow or (missed > _MISSED_AT_10_FPS and self._pulses):
                 return [*gaps, *self._break(runs)]
         if self._gap is None:
             return self._bridged(frame, self.tick - 1)
@@ -106,6 +110,11 @@ class GapBridge:
         problems = Counter(one.problem for one in self._recent if one.problem)
         return max(problems, key=problems.__getitem__, default=Problem.NO_FRAMES)
 
+    @property
+    def _pulses(self) -> bool:
+        darks = groupby(one.problem in (Problem.NO_LIGHT, Problem.TOO_DARK) for one in self._recent)
+        return sum(is_dark for is_dark, _ in darks) > 2
+
     def _bridged(self, frame: MouthFrame, tick: int) -> list[BridgedFrame]:
         """Each tick that was missed before this frame takes the nearest that was seen."""
         if frame.mouth is None or frame.problem is not None:
@@ -119,10 +128,8 @@ class GapBridge:
 
     def _break(self, runs: list[int]) -> list[Gap]:
         """`runs` are the lengths of the last second's runs of missed ticks."""
-        problem, slow = self.problem, [run for run in runs[:-1] if run > 1]
-        darks = groupby(one.problem in (Problem.NO_LIGHT, Problem.TOO_DARK) for one in self._recent)
-        if sum(is_dark for is_dark, _ in darks) > 2:
-            problem = Problem.PULSING
+        problem = Problem.PULSING if self._pulses else self.problem
+        slow = [run for run in runs[:-1] if run > 1]
         gaps = self._interrupt(problem, self.tick - (max(self.unseen, 1) if self._gap is None else 1))
         is_steady = len(slow) > 1 and max(runs) <= LONGEST_BRIDGE_FRAMES
         if self._gap and problem is Problem.NO_FRAMES and is_steady:

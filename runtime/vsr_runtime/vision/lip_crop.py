@@ -23,7 +23,9 @@ from vsr_runtime.vision.quality import (
     HARMLESS_FRAMES,
     Change,
     ChangeMeter,
+    bands_remain,
     deflickered,
+    is_dark_pulse,
     is_leap,
     is_repeat,
     peak,
@@ -230,9 +232,13 @@ class MouthCropper:
             problem = now.problem or find_problem(mouth, bool(may_be_covered))
         else:
             mouth, problem = source, now.problem or (None if now.change else Problem.TOO_DARK)
-        self._had_problem = problem is not None
         near = 2 * HARMLESS_FRAMES  # enough to reach both ends of a picture that is shown at 5 fps
         earlier, later = _changes(before[-near:]), _changes(after[:near])
+        if is_dark_pulse(now.change, earlier, later):
+            problem = Problem.TOO_DARK
+        elif len(around := _changes(ticks)) > 2 * LOOKAHEAD and bands_remain(around):
+            problem = problem or Problem.BANDS
+        self._had_problem = problem is not None
         # Next to a tick that is known to be missed, a small change is a slow moment of a slow camera.
         is_timed = any(one.repeats or not one.change for one in (*before[-1:], *after[:1]))
         may_repeat = now.change if now.change and (now.change.frozen or not is_timed) else None

@@ -33,6 +33,7 @@ class Problem(Enum):
     TOO_SMALL = "the face is too small to read", "Move closer, or record at a higher resolution."
     TOO_DARK = "the mouth is too dark to read", "Add light from the front."
     PULSING = "the light pulses", "Use a steady light, and not an infrared camera."
+    BANDS = "the light flickers in rolling bands", "Use another lamp, or the camera's anti-flicker setting."
     COVERED = "the mouth is covered", "Keep hands, masks and microphones away, and the picture clear."
 
 
