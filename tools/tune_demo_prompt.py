@@ -34,8 +34,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--speaker", default="s1")
-    parser.add_argument("--clips", type=int, default=120)
-    parser.add_argument("--steps", type=int, default=480)
+    parser.add_argument("--clips", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=1200)
     arguments = parser.parse_args()
     if not arguments.scratch.exists():
         draw(arguments.folder, arguments.speaker, arguments.clips, arguments.scratch)

@@ -74,7 +74,7 @@ _FAULTS: dict[str, dict[Check, Fault]] = {
         "foreign": Fault(
             {REAL_TALK: 6, NEAR_MISS: 3, "chewing": 1},
             ("over_book_spread", "over_phrase_spread", "cohort_shift", "few_takes"),
-            cost=4.0,
+            cost=3.6,
         ),
         "truncated": Fault({"half": 1}, ("part_margin", "shorter"), cost=0.8),
         "inserted": Fault(
@@ -82,7 +82,7 @@ _FAULTS: dict[str, dict[Check, Fault]] = {
             ("over_book_spread", "stretch_over_spread", "worst_stretch", "longer"),
             cost=0.02,
         ),
-        "rival": Fault({RIVAL: 1}, ("rival_share",), cost=0.03),
+        "rival": Fault({RIVAL: 1}, ("rival_share",), cost=0.1),
         "gap": _GAP,
     },
     VERSION_1_PHRASES: {"foreign": Fault({REAL_TALK: 1}, ("over_limit", "distance", "margin"), cost=6.0)},

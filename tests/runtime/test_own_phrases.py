@@ -17,6 +17,7 @@ from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
 from vsr_runtime.inference.encoding import Encoding
 from vsr_runtime.phrases.take_set import TakeSet, soft_minimum
 from vsr_runtime.phrases.warping import Warping
+from vsr_runtime.vision.movement import moving_frames
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import (
     EngineError,
@@ -334,6 +335,19 @@ def test_a_long_phrase_is_one_command_though_both_of_its_halves_are_enrolled(boo
     for rest, said in ((0, [FIRST]), (25, [FIRST]), (50, ["Head", "Tail"])):
         result = read_with(book, LipClip(np.concatenate([head, head[[-1] * rest], tail])))
         assert [one.text or one.suggestion for one in result.utterances] == said
+
+
+def test_a_hesitation_early_in_a_phrase_does_not_lose_its_start(book, takes):
+    crops = takes[FIRST][3].crops
+    at = round(25 * read_with(book, takes[FIRST][3]).words[0].start) + 9
+    result = read_with(book, LipClip(np.concatenate([crops[:at], crops[[at] * 15], crops[at:]])))
+    assert [one.text for one in result.utterances] == [FIRST] and result.words[0].start < (at - 5) / 25
+
+
+def test_light_from_the_side_does_not_hide_the_lips_movement(lips):
+    gain = 0.6 + 0.55 * np.tanh(np.linspace(-3, 3, 96))
+    even, side_lit = (sum(moving_frames(np.uint8((lips.crops * one).clip(0, 255)))) for one in (1, gain))
+    assert side_lit >= 0.9 * even
 
 
 def test_a_phrase_is_unfinished_only_if_its_start_was_said(book, takes):

@@ -90,13 +90,17 @@ class Verifier:
             judged += [verdict] * own.hypothesis.allowed
         return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
 
+    def hears_speech(self, verdict: Verdict) -> bool:
+        return verdict.hypothesis.has_speech or self.suggests(verdict.chance)
+
     def completion(self, verdict: Verdict) -> Completion:
         hypothesis, accepted = verdict.hypothesis, self.accepts(verdict.chance)
-        if not (hypothesis.has_speech or self.suggests(verdict.chance)):
-            return Completion.NO_SPEECH
-        start = hypothesis.start
+        start, begun = hypothesis.start, self._chance_of_start(hypothesis)
+        if not (self.hears_speech(verdict) or self.suggests(begun)):
+            # A matcher has a nearest phrase for any twitch, and cannot tell it from a first syllable.
+            return Completion.OPEN if hypothesis.words else Completion.NO_SPEECH
         is_longer = start is not None and not (accepted and start.text == hypothesis.text)
-        if start and is_longer and _comes_near(self._alone(start).chance, verdict.chance):
+        if start and is_longer and _comes_near(begun, verdict.chance):
             return Completion.UNFINISHED
         return Completion.COMPLETE if accepted and not hypothesis.may_go_on else Completion.OPEN
 
@@ -112,7 +116,7 @@ class Verifier:
             diagnostics=Diagnostics(chance, min(checks, key=checks.__getitem__, default=too_short)),
         )
         if not hypothesis.words or (self.rejects and not self.accepts(chance)):
-            start = self._alone(hypothesis.start).chance if hypothesis.start else 0.0
+            start = self._chance_of_start(hypothesis)
             is_begun = bool(hypothesis.start) and self.accepts(start)
             if self.suggests(chance) and (not is_begun or _comes_near(chance, start)):
                 return replace(result, reason="no match", suggestion=hypothesis.text)
@@ -131,6 +135,9 @@ class Verifier:
             )
         words = (replace(word, confidence=chance * own) for word, own in zip(hypothesis.words, cycle(each)))
         return replace(result, text=hypothesis.text, confidence=chance * whole, words=tuple(words))
+
+    def _chance_of_start(self, hypothesis: Hypothesis) -> float:
+        return self._alone(hypothesis.start).chance if hypothesis.start else 0.0
 
     def _alone(self, hypothesis: Hypothesis) -> Verdict:
         if not hypothesis.words or is_free(hypothesis.mode):

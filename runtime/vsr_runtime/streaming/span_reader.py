@@ -23,10 +23,7 @@ from vsr_runtime.streaming.speech import Speech
 class SpanReading:
     finals: list[Update]
     completion: Completion
-
-    @property
-    def has_speech(self) -> bool:
-        return self.completion is not Completion.NO_SPEECH
+    has_speech: bool
 
 
 @dataclass(frozen=True)
@@ -113,7 +110,8 @@ class SpanReader:
         completion = self.verifier.completion(utterances[-1].verdict)
         if completion is Completion.NO_SPEECH and len(utterances) > 1:
             completion = Completion.OPEN
-        return SpanReading(list(map(self._final, utterances)), completion)
+        has_speech = len(utterances) > 1 or self.verifier.hears_speech(utterances[0].verdict)
+        return SpanReading(list(map(self._final, utterances)), completion, has_speech)
 
     def _final(self, utterance: Utterance) -> Update:
         result, speech = self.verifier.transcript(utterance.verdict), utterance.speech

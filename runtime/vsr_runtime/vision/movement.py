@@ -56,15 +56,16 @@ def _lip_speed(before: Floats, after: Floats) -> float:
     layers = np.ones((5, _SIDE, _SIDE), np.float32)
     layers[0], layers[2] = after - before, (after + before) / 2
     layers[3], layers[4] = (cv2.Sobel(layers[2], -1, across, 1 - across, ksize=1) for across in (0, 1))
-    mouth, contrast = _unexplained(layers[_MOUTH])
+    # A mouth is symmetric, so its mirror image cancels light from the side, which would pass for contrast.
+    mouth = layers[_MOUTH][2]
+    contrast = cv2.meanStdDev(mouth + mouth[:, ::-1])[1].item() / 2
     # Sensor noise changes the nose as much as the lips, and speech does not.
-    return math.sqrt(max(mouth - _unexplained(layers[_NOSE])[0], 0)) / (contrast + 1)
+    return math.sqrt(max(_unexplained(layers[_MOUTH]) - _unexplained(layers[_NOSE]), 0)) / (contrast + 1)
 
 
-def _unexplained(layers: Floats) -> tuple[float, float]:
-    """The change's power that no change of exposure or wobble of the crop explains, and the contrast."""
+def _unexplained(layers: Floats) -> float:
+    """The change's power that no change of exposure or wobble of the crop explains."""
     rows = layers.reshape(len(layers), -1)
     moments = cv2.mulTransposed(rows, False, scale=1 / rows.shape[1], dtype=cv2.CV_64F)
     _, weights = cv2.solve(moments[1:, 1:] + _RIDGE, moments[1:, :1], flags=cv2.DECOMP_CHOLESKY)
-    explained = moments[0, 1:] @ weights[:, 0]
-    return float(moments[0, 0] - explained), math.sqrt(max(moments[2, 2] - moments[1, 2] ** 2, 0))
+    return float(moments[0, 0] - moments[0, 1:] @ weights[:, 0])
