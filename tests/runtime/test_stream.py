@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from dataclasses import replace
 from itertools import chain, pairwise, repeat
 from types import SimpleNamespace
 
@@ -11,6 +12,8 @@ from rapidfuzz.distance import Levenshtein
 from helpers import CLIP, PROMPT, SAID, cli, write_video
 from vsr_runtime.streaming import pipeline
 from vsr_runtime.streaming.span_reader import SpanReader
+from vsr_runtime.streaming.speech import Speech
+from vsr_runtime.vision.movement import moving_frames
 from vsr_runtime.vision.tracker import FaceTracker
 from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError
 
@@ -138,6 +141,14 @@ def test_free_speech_without_a_rest_is_read_in_parts(lips):
 def test_a_command_inside_unbroken_talk_is_not_a_command(alice, lips):
     talk = lips.crops[SPEECH][::-1]
     assert alice.read(LipClip(np.concatenate([talk, lips.crops[SPEECH], talk]))).text == ""
+
+
+def test_words_that_pass_for_a_hesitation_are_read_whole(alice, lips):
+    moving = np.array(moving_frames(lips.crops))
+    moving[30:48] = False
+    speech, reader = Speech.of(lips, moving.tolist()), alice.span_reader
+    assert not reader.read(replace(speech, uncut=None)).finals[0].text
+    assert reader.read(speech).finals[0].text == SAID
 
 
 def test_a_hesitation_does_not_end_the_sentence_and_counts_in_its_times(alice, frames, once):

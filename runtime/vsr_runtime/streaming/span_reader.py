@@ -47,13 +47,14 @@ class SpanReader:
         return all(one.mode in self.verifier.calibrations for one in readers if one)
 
     def read(self, speech: Speech) -> SpanReading:
-        if self.graph.matcher and self.graph.matcher.mode == OWN_PHRASES:
-            speech = padded(speech)
+        speech = self._framed(speech)
         encoding, accepts = self.encode(speech.crops), self.verifier.accepts
         whole = self.judge(speech, encoding)
         if self.graph.head and whole.verdict.hypothesis.words and not accepts(whole.verdict.chance):
             ends = self.graph.head.sentence_ends(encoding)
             sentences = self._sentences(speech, encoding, ends) if len(ends) > 1 else []
+            if speech.uncut and not sentences:  # a word that hardly moves the lips passes for a hesitation
+                sentences = [self.judge(uncut := self._framed(speech.uncut), self.encode(uncut.crops))]
             if any(accepts(one.verdict.chance) for one in sentences):
                 return self._reading(sentences)
         return self._reading([whole])
@@ -91,6 +92,9 @@ class SpanReader:
         sample = None if features is None else sample_of(features, speech.moving, self.network)
         found = (graph or self.graph).hypotheses(encoding, speech.moving, sample, retime)
         return Utterance(speech, self.verifier.verdict(list(map(with_movement, found))), sample)
+
+    def _framed(self, speech: Speech) -> Speech:
+        return padded(speech) if self.graph.matcher and self.graph.matcher.mode == OWN_PHRASES else speech
 
     def _sentences(self, speech: Speech, encoding: Encoding, ends: list[int]) -> list[Utterance]:
         """Judges each sentence that the search found in one span."""

@@ -22,6 +22,8 @@ class Speech:
     """Each frame's place in the span."""
     start: float
     picture: PictureQuality = field(default_factory=PictureQuality)
+    uncut: "Speech | None" = None
+    """With its hesitations whole, if any were cut short."""
 
     @classmethod
     def of(
@@ -40,7 +42,10 @@ class Speech:
                 kept[first + longest // 4 : end - longest // 4] = False
         ticks = np.pad(np.flatnonzero(kept), padding, "edge")
         moves, made_up = (np.pad(np.array(flags)[kept], padding) for flags in (moving, made_up))
-        return cls(clip.crops[ticks], moves, made_up, ticks, clip.start, picture or PictureQuality())
+        uncut = (
+            None if kept.all() else cls.of(clip, moving, replace(framing, longest_rest=len(clip)), picture)
+        )
+        return cls(clip.crops[ticks], moves, made_up, ticks, clip.start, picture or PictureQuality(), uncut)
 
     def __len__(self) -> int:
         return len(self.ticks)
