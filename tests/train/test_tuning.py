@@ -42,9 +42,9 @@ def test_a_frozen_front_end_runs_once_a_batch_and_tunes_as_it_does_at_every_step
         return torch.cat([value.ravel() for value in tuner.values().values()])
 
     once = tuned()
-    assert passes.count(_FOR_PROMPTS[0].size) == 3
+    assert passes.count(_FOR_PROMPTS.size) == 3
     monkeypatch.setattr(Recipe, "changes_front_end", True)
-    assert torch.equal(once, tuned()) and passes.count(_FOR_PROMPTS[0].size) == 3 + 6
+    assert torch.equal(once, tuned()) and passes.count(_FOR_PROMPTS.size) == 3 + 6
 
 
 def test_methods_together_take_the_steps_of_the_one_that_needs_most():

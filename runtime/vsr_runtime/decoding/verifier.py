@@ -84,11 +84,16 @@ class Verifier:
             checks = dict(own.checks)
             if passed < 1:
                 checks["rival"] = checks.get("rival", 1.0) * passed
-            verdict = Verdict(own.hypothesis, checks).at_most(
-                1.0 if own.hypothesis.is_verifiable else _UNVERIFIED
-            )
-            judged += [verdict] * own.hypothesis.allowed
-        return max(judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
+            judged += [Verdict(own.hypothesis, checks)] * own.hypothesis.allowed
+
+        def rank(one: Verdict) -> tuple[float, bool]:
+            return one.chance, one.hypothesis.has_speech
+
+        text = max(judged, key=rank).hypothesis.text
+        likeliest = (one for one in judged if one.hypothesis.text == text)
+        return max(
+            (one if one.hypothesis.is_verifiable else one.at_most(_UNVERIFIED) for one in likeliest), key=rank
+        )
 
     def hears_speech(self, verdict: Verdict) -> bool:
         return verdict.hypothesis.has_speech or self.suggests(verdict.chance)

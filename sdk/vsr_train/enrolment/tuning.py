@@ -29,10 +29,9 @@ _POOL_BATCHES = 24
 _LARGE_PARAMETERS = 50_000_000
 # The methods' rates were chosen at this width. In a wider layer, more weights move the same output.
 _USUAL_WIDTH = 128
-# Each is the augmentation, and how often a pool of batches is gone through (data echoing, arXiv 1907.05550).
 # Tuned weights overfit a minute of video. Prompts underfit it, and strong augmentation only slows them.
-_FOR_WEIGHTS = AugmentationConfig(8, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8, disfluent=0.25), 1
-_FOR_PROMPTS = AugmentationConfig(4, 0.8, 0.02, timing=0.7, shape=0.4, appearance=0.3, disfluent=0.2), 2
+_FOR_WEIGHTS = AugmentationConfig(8, 0.8, 0.02, timing=1.1, shape=1.0, appearance=0.8, disfluent=0.25)
+_FOR_PROMPTS = AugmentationConfig(4, 0.8, 0.02, timing=0.7, shape=0.4, appearance=0.3, disfluent=0.2)
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,9 @@ class Tuner:
         The earlier clips are gone, so against forgetting the result is both prompts' weighted mean.
         """
         self._new_share = new_share
-        self._augmentation, self._passes = _FOR_PROMPTS if adaptation.is_prompt else _FOR_WEIGHTS
+        self._augmentation = _FOR_PROMPTS if adaptation.is_prompt else _FOR_WEIGHTS
+        # Data echoing (arXiv 1907.05550) goes twice through each pool of batches, where making them is dear.
+        self._passes = 2 if adaptation.is_prompt or not adaptation.changes_front_end else 1
         self._hardware = Hardware.best()
         self._network = self._hardware.place(backbone.network)
         self.backbone, self._adaptation, self.seed = backbone, adaptation, seed

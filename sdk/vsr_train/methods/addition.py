@@ -12,7 +12,7 @@ from vsr_train.networks.lip_reader import LipReader
 class Addition(Method):
     name = "add"
     learning_rate = 0.0225
-    steps = 720
+    steps = 1400
     is_prompt = True
 
     @classmethod

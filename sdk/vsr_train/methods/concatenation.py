@@ -13,7 +13,7 @@ _TOKENS = 5
 class Concatenation(Method):
     name = "cat"
     learning_rate = 0.9
-    steps = 720
+    steps = 1400
     is_prompt = True
     setting = "length"
 

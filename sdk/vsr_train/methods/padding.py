@@ -14,7 +14,7 @@ from vsr_train.networks.lip_reader import LipReader
 class Padding(Method):
     name = "pad"
     learning_rate = 0.15
-    steps = 720
+    steps = 1400
     is_prompt = True
     setting = "number of layers"
 

@@ -34,8 +34,8 @@ _PART = re.compile(r"([a-z-]+)(?:\s*:\s*([0-9]{1,6}))?")
 MAX_SIZE = MAX_PROMPT_TOKENS
 # The vision level of Yeo et al., as their released code has it.
 _PRESETS = {"yeo": "pad+lora-block+lora-att"}
-# Best first. The last two leave the front end alone, which on a large network is most of a step's cost.
-_DEFAULTS = ("lora+adapter", "lora:4+adapter:4", "lora:2+adapter:2", "lora-att:2+adapter:1", "lora-att:1")
+# Best first. They leave the front end alone, which is most of a step's cost.
+_DEFAULTS = ("lora-att+adapter", "lora-att:2+adapter:1", "lora-att:1")
 _DEFAULTS_WITH_LLM = (
     *(f"pad+lora{rank}+llm-prompt" for rank in ("", ":4", ":2", ":1")),
     "lora-att:1+llm-prompt",
