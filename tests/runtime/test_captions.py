@@ -74,6 +74,8 @@ def test_a_txt_beats_subtitles_that_differ(tmp_path, subtitles):
     ("name", "text", "cause"),
     [
         ("talk.de.srt", srt(*TWO), "talk.de.srt: its name does not say that it is in English"),
+        ("talk.srt", srt(TWO[0]) + "2\nno\n", "the one in line 5."),
+        ("talk.srt", srt(TWO[0]) + "2\n00:00:03,0", "the one in line 5."),
         ("gone.srt", srt(*TWO), "gone.srt: this label has no clip"),
         ("talk.vtt", "WEBVTT\nKind: captions\n\n", "there are no cues"),
         ("talk.srt", "\n" + srt(*TWO).replace("03,100 -->", "03,100 ->"), "the one in line 7."),
@@ -116,6 +118,9 @@ def test_subtitles_that_cannot_be_used_get_their_cause(tmp_path, name, text, cau
         ([(0.3, 0.9, "Hello there."), (0.9, 2, "Hi.")], ["Hello there.", "Hi."]),
         ([(0, 2, "HERE IS WHY: IT RAINS."), (3, 4, "ANN: SO?")], ["HERE IS WHY: IT RAINS.", "SO?"]),
         ([(0, 2, "lay\n \nwhite"), (3, 4, "bin\n\u00a0\nNOTE\n\n42")], ["lay white", "bin NOTE 42"]),
+        ([(0, 2, "NURSE: okay"), (3, 4, "ANN: yes")], ["okay", "yes"]),
+        ([(0, 2, "Call (James)"), (3, 4, "Volume (less)")], ["Call (James)", "Volume (less)"]),
+        ([(0, 2, "Big Room: go on"), (3, 4, "Hall: go off")], ["Big Room: go on", "Hall: go off"]),
         ([(0, 2, "lay --> white")], ["lay --> white"]),
         ([(0.5, 2.5, "yes"), (4, 6, "yes\nplease")], ["yes", "yes please"]),
         ([(0, 2, "lay"), (3, 4, "bin"), (0, 2, "<i>lay</i>")], ["lay", "bin"]),

@@ -15,7 +15,7 @@ from vsr_runtime.streaming.span_reader import SpanReader
 from vsr_runtime.streaming.speech import Speech
 from vsr_runtime.vision.movement import moving_frames
 from vsr_runtime.vision.tracker import FaceTracker
-from vsr_sdk import Endpointing, LipClip, NoFaceError, Recognizer, Stream, VideoError
+from vsr_sdk import Endpointing, LipClip, NoFaceError, PhraseBook, Recognizer, Stream, VideoError
 
 SPEECH = np.s_[14:58]
 
@@ -149,6 +149,9 @@ def test_words_that_pass_for_a_hesitation_are_read_whole(alice, lips):
     speech, reader = Speech.of(lips, moving.tolist()), alice.span_reader
     assert not reader.read(replace(speech, uncut=None)).finals[0].text
     assert reader.read(speech).finals[0].text == SAID
+    book = PhraseBook(PROMPT)
+    book.correct(reader.read(replace(speech, uncut=None)).finals[0], None)
+    assert not alice.with_prompt(book.to_bytes()).span_reader.read(speech).finals[0].text
 
 
 def test_a_hesitation_does_not_end_the_sentence_and_counts_in_its_times(alice, frames, once):

@@ -18,6 +18,8 @@ from vsr_runtime.phrases.samples import sample_of
 from vsr_runtime.streaming.sampling import padded, sample_of_speech
 from vsr_runtime.streaming.speech import Speech
 
+_UNOPPOSED = 0.9
+
 
 @dataclass(frozen=True)
 class SpanReading:
@@ -53,7 +55,8 @@ class SpanReader:
         if self.graph.head and whole.verdict.hypothesis.words and not accepts(whole.verdict.chance):
             ends = self.graph.head.sentence_ends(encoding)
             sentences = self._sentences(speech, encoding, ends) if len(ends) > 1 else []
-            if speech.uncut and not sentences:  # a word that hardly moves the lips passes for a hesitation
+            # A word that hardly moves the lips passes for a hesitation. A user's correction still stands.
+            if speech.uncut and not sentences and whole.verdict.checks.get("rival", 1) > _UNOPPOSED:
                 sentences = [self.judge(uncut := self._framed(speech.uncut), self.encode(uncut.crops))]
             if any(accepts(one.verdict.chance) for one in sentences):
                 return self._reading(sentences)

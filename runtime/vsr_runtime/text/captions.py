@@ -15,7 +15,8 @@ _WORD_START = re.compile(r"<((?:\d{1,4}:)?\d\d:\d\d\.\d+)>")
 _TIME = r"((?:\d{1,4}:)?\d\d?:\d\d?(?:[.,]\d+)?)"
 _TIMES = re.compile(rf"{_TIME} ?--> ?{_TIME}(?!\S)")
 _MEANT_AS_TIMES = re.compile(rf"(?=.*\d:\d).*-->|(?=[\d:]+[.,]\d){_TIME}[^\w<]+\d+:\d")
-_NUMBER = re.compile(r"^\d+(?=\n.*-->)|(?:\A|(?<=\n\n))\d+(?=\n\n.*-->)", re.MULTILINE)
+_NUMBER = re.compile(r"^\d{1,9}(?=\n.*-->)|(?:\A|(?<=\n\n))\d{1,9}(?=\n\n.*-->)", re.MULTILINE)
+_LONE_NUMBER = re.compile(r"(?<=\n\n)\d{1,9}$", re.MULTILINE)
 _NO_CUE = r"WEBVTT|NOTE\b|STYLE$|REGION$"
 # A cue runs on over blank lines, up to the next times, their identifier, or a block of another kind.
 _CUE = r"(?m)^.*-->.*(?:\n+(?!.*-->|(?:(?<=\n\n)|(?<=\n \n)(?=.*\d)).+\n.*-->|(?<=\n\n)(?:{})).+)*"
@@ -99,7 +100,9 @@ def _parsed(subtitles: str) -> Iterator[Cue]:
 
     text = "\n".join(map(_respelled, re.sub("[\ufeff\x1a]", "", subtitles).splitlines()))
     if text[: text.find("-->")].rpartition("\n")[0].strip().rpartition("\n")[2].isdigit():
-        text = _NUMBER.sub("", text)
+        # The next cue's number with no times under it would run on as words of the cue before.
+        numbers = {str(int(number) + 1) for number in _NUMBER.findall(text)}
+        text = _LONE_NUMBER.sub(lambda one: "--> " * (one[0] in numbers) + one[0], _NUMBER.sub("", text))
     text = re.sub(_CUE.format(_NO_CUE if "WEBVTT" in text else "$"), _blank_lines_last, text)
     parsed = webvtt.WebVTT.from_string(f"WEBVTT\n\n{text}")
     for issue in parsed.parse_issues:

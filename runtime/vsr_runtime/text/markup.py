@@ -35,9 +35,10 @@ _SOUND_EVENT = re.compile(
     r"|beep|buzz|creak)(?:e?s|ing|ter)\b)[^\[\]()]*[\])]",
     re.IGNORECASE,
 )
+# Round brackets after other words count if they end as "(door closes)" does, but not "Volume (less)".
 _UNSPOKEN_IN_TRANSCRIPTS = re.compile(
     rf"""\[[^\[\]]*\]:? | (?:^[-\ ]*|(?<=[.!?]\ ))\([^()]*\):? | \([^()]*\)(?=:) | ^\*[^*\n]*\*$  # a tag
-    | \((?:(?i:{_NAMES_A_SOUND})|(?=[^()]*(?:s|ing|ly)\)|[^()a-z\d]*\)))[^()]*\)  # not "Volume (up)"
+    | \((?:(?i:{_NAMES_A_SOUND})|(?=[^()]*\b[a-z]+(?:(?<!s)s|ing|ly)\)|[^()a-z\d]*\)))[^()]*\)
     | </?(?!(?i:br)\b)[a-zA-Z][^<>]*> | \{{/?[a-zA-Z](?::[^{{}}]*)?\}}    # any tag but a line break
     | ^(?:-\ ?)?[\u266a-\u266c]\ ?\w[^\u266a-\u266c\n]*\n.*[\u266a-\u266c]$  # lyrics on two lines
     | ^(?:-\ ?)?(?:[\u266a-\u266c].* | \#\ .*\#$) | ^-\                   # lyrics, a new turn""",
@@ -50,7 +51,7 @@ _NAME = re.compile(
     re.MULTILINE,
 )
 _DISPLAY_NAME = re.compile(r"([^\W\d][^\s:!?]*(?: [^\s:!?]+){0,3}) ?: ")
-_COMMAND = re.compile(r"[^:\n]+: [a-z\d]+|[A-Z]{2}: [a-z].*")  # Lights: on, TV: volume up
+_COMMAND = re.compile(r"(?![A-Z]{3})[^:\n]+: [a-z\d]+|[A-Z]{2}: [a-z].*")  # Lights: on, TV: volume up
 
 
 def label_text(written: str) -> str:
@@ -84,7 +85,8 @@ def transcript_texts(parts: Sequence[str]) -> list[str]:
         if (opened := _OPENED.search(parts[first])) and (closed := _CLOSED.match(parts[first + 1])):
             parts[first : first + 2] = parts[first][: opened.start()], parts[first + 1][closed.end() :]
     sentences = {part for part in parts if part.strip() and not _COMMAND.fullmatch(part.strip())}
-    lines, displayed = {line for part in sentences for line in part.splitlines()}, _display_names(sentences)
+    lines = {line for part in sentences for line in part.splitlines()}
+    displayed = _display_names(sentences, set(parts))
     tags = [tag for line in lines for tag in _NAME.finditer(line)]
     names = Counter(tag[1] for tag in tags if tag.string[tag.end() : tag.end() + 1].isupper())
     tagged, has_case = any(count > 1 for count in names.values()), any(map(str.islower, "".join(parts)))
@@ -104,8 +106,10 @@ def _opener(part: str) -> str:
     return tag[1] if (tag := _DISPLAY_NAME.match(part)) else ""
 
 
-def _display_names(parts: set[str]) -> set[str]:
+def _display_names(sentences: set[str], parts: set[str]) -> set[str]:
     """Meeting software opens nearly every cue with a name, in a case that no sentence would start with."""
-    openers = list(filter(None, map(_opener, parts)))
+    counts = Counter(filter(None, map(_opener, sentences)))
+    openers, named = set(counts), counts.total()
     spelled_as_names = any(name not in (name.capitalize(), name.upper()) for name in openers)
-    return set(openers) if spelled_as_names and len(openers) > max(len(parts) / 2, 1) else set()
+    recur = sum(_opener(part) in openers for part in parts) > len(openers)
+    return openers if spelled_as_names and recur and named > max(len(sentences) / 2, 1) else set()

@@ -27,8 +27,10 @@ def read(root: Path) -> dict[str, str]:
 @contextmanager
 def editing(root: Path) -> Iterator[dict[str, str]]:
     with _lock(root):
-        yield (tokens := read(root))
-        _write(root, tokens)
+        stored = read(root)
+        yield (tokens := dict(stored))
+        if tokens != stored or not (root / ROSTER_FILE).exists():
+            _write(root, tokens)
 
 
 @contextmanager
