@@ -58,7 +58,7 @@ def _lip_speed(before: Floats, after: Floats) -> float:
     layers[3], layers[4] = (cv2.Sobel(layers[2], -1, across, 1 - across, ksize=1) for across in (0, 1))
     # A mouth is symmetric, so its mirror image cancels light from the side, which would pass for contrast.
     mouth = layers[_MOUTH][2]
-    contrast = cv2.meanStdDev(mouth + mouth[:, ::-1])[1].item() / 2
+    contrast = float(cv2.meanStdDev(mouth + mouth[:, ::-1])[1].item()) / 2
     # Sensor noise changes the nose as much as the lips, and speech does not.
     return math.sqrt(max(_unexplained(layers[_MOUTH]) - _unexplained(layers[_NOSE]), 0)) / (contrast + 1)
 
