@@ -85,15 +85,10 @@ class Verifier:
             if passed < 1:
                 checks["rival"] = checks.get("rival", 1.0) * passed
             judged += [Verdict(own.hypothesis, checks)] * own.hypothesis.allowed
-
-        def rank(one: Verdict) -> tuple[float, bool]:
-            return one.chance, one.hypothesis.has_speech
-
-        text = max(judged, key=rank).hypothesis.text
-        likeliest = (one for one in judged if one.hypothesis.text == text)
-        return max(
-            (one if one.hypothesis.is_verifiable else one.at_most(_UNVERIFIED) for one in likeliest), key=rank
-        )
+        # What cannot be verified may be the best thing to ask about, but displaces no accepted text.
+        sure = [one for one in judged if one.hypothesis.is_verifiable and self.accepts(one.chance)]
+        best = max(sure or judged, key=lambda one: (one.chance, one.hypothesis.has_speech))
+        return best if best.hypothesis.is_verifiable else best.at_most(_UNVERIFIED)
 
     def hears_speech(self, verdict: Verdict) -> bool:
         return verdict.hypothesis.has_speech or self.suggests(verdict.chance)
