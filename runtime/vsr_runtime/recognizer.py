@@ -268,7 +268,6 @@ class Recognizer:
     ) -> Stream:
         """For a camera's callback, which pushes each frame with its time."""
         options = FrameOptions(color=color, region=region, cropped=cropped)
-        self._user.embed_takes()
         return Stream(self.pipeline(partials, push_to_talk), options)
 
     def log_probs(self, frames: Any) -> Floats:
@@ -339,6 +338,8 @@ class Recognizer:
     def pipeline(self, partials: bool = False, push_to_talk: bool = False) -> Pipeline:
         """Internal: the stages from mouth crops on, for one recording."""
         self.check()
+        if self.span_reader.graph.matcher:
+            self._user.embed_takes()
         options = PipelineOptions(
             spec=self.crop_spec,
             endpointing=self._options.endpointing,

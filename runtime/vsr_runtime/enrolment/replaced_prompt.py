@@ -71,8 +71,7 @@ class ReplacedPrompt:
 
 def without_learned(prompt: Prompt) -> Prompt:
     book = Book(prompt)
-    for take in [one for one in book.exemplars if one.record.is_learned]:
-        book.remove_take(take.record.id)
+    book.remove_learned()
     return book.prompt(prompt.header.grammar, prompt.header.dictation)
 
 

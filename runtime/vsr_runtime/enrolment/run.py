@@ -142,7 +142,8 @@ def _check_script(script: Script, job: EnrolmentJob, left_out: Sequence[LeftOut]
     # Takes hold the features of the tensors that they were recorded with, and version 1's hold none.
     if earlier and (script.sentences or earlier.takes is None):
         said = {phrase_key(label.text) for label in script.phrases}
-        recorded = (without_learned(earlier) if earlier.learned else earlier).header.phrases
+        only_corrected = earlier.only_corrected
+        recorded = [text for place, text in enumerate(earlier.header.phrases) if place not in only_corrected]
         if absent := [phrase for phrase in recorded if phrase_key(phrase) not in said]:
             raise EnrolmentError(
                 f"the earlier prompt reads phrases that these clips lack, such as {absent[0]!r}, and would "

@@ -103,6 +103,12 @@ class Prompt:
         return sum(one.is_learned for one in self.takes.index.takes) if self.takes else 0
 
     @property
+    def only_corrected(self) -> set[int]:
+        """The places of the phrases whose takes are all corrections."""
+        takes = self.takes.index.takes if self.takes else ()
+        return {one.phrase for one in takes} - {one.phrase for one in takes if not one.corrected} - {OTHER}
+
+    @property
     def recorded(self) -> dict[int, str]:
         """The phrases that have takes, by their place."""
         owners = [take.phrase for take in self.takes.index.takes] if self.takes else []

@@ -76,7 +76,7 @@ class Book:
     def left_behind(self, earlier: Prompt) -> set[str]:
         """The ids of an earlier prompt's corrections that `carry_over` would not bring."""
         old = Book(earlier).exemplars
-        recorded = {take.record.phrase for take in old if not take.record.is_learned}
+        recorded = earlier.recorded.keys() - earlier.only_corrected
         absent = {phrase for phrase in recorded if self._find(earlier.header.phrases[phrase]) is None}
         return {take.record.id for take in old if take.record.corrected and take.record.phrase in absent}
 
@@ -99,6 +99,9 @@ class Book:
         if all(take.record.id != id for take in self.exemplars):
             raise LabelError(f"there is no take {id!r}. `book.takes` and `vsr-sdk phrases takes` list them.")
         self._keep([take for take in self.exemplars if take.record.id != id])
+
+    def remove_learned(self) -> None:
+        self._keep([take for take in self.exemplars if not take.record.is_learned])
 
     def rename(self, text: str, new_text: str) -> None:
         phrase = self._place_of(text)

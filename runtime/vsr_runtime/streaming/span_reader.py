@@ -18,6 +18,7 @@ from vsr_runtime.phrases.samples import sample_of
 from vsr_runtime.streaming.sampling import padded, sample_of_speech
 from vsr_runtime.streaming.speech import Speech
 
+# Below this on the `rival` check, one of the user's own takes speaks against the text.
 _UNOPPOSED = 0.9
 
 
@@ -57,7 +58,8 @@ class SpanReader:
             sentences = self._sentences(speech, encoding, ends) if len(ends) > 1 else []
             # A word that hardly moves the lips passes for a hesitation. A user's correction still stands.
             if speech.uncut and not sentences and whole.verdict.checks.get("rival", 1) > _UNOPPOSED:
-                sentences = [self.judge(uncut := self._framed(speech.uncut), self.encode(uncut.crops))]
+                uncut = self._framed(speech.uncut)
+                sentences = [self.judge(uncut, self.encode(uncut.crops))]
             if any(accepts(one.verdict.chance) for one in sentences):
                 return self._reading(sentences)
         return self._reading([whole])
