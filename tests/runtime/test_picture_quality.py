@@ -4,6 +4,7 @@ import pytest
 
 from helpers import PROMPT, SAID
 from vsr_runtime.streaming.recording import speech_of
+from vsr_runtime.vision.movement import moving_frames
 from vsr_sdk import Recognizer, Stream, UnreadableMouthError, VideoError, extract_lips
 
 
@@ -122,3 +123,9 @@ def test_a_span_knows_its_pictures_quality_and_crops_alone_know_part_of_it(frame
     assert plain.fps > poor.fps == pytest.approx(12.5, abs=1) and poor.sharpness < plain.sharpness
     assert (poor.mouth_width, poor.light) == pytest.approx((plain.mouth_width / 2, plain.light / 2), rel=0.1)
     assert (crops.fps, crops.mouth_width, crops.light) == (None, None, pytest.approx(plain.light, abs=0.01))
+
+
+def test_light_from_the_side_does_not_hide_the_lips_movement(lips):
+    gain = 0.6 + 0.55 * np.tanh(np.linspace(-3, 3, 96))
+    even, side_lit = (sum(moving_frames(np.uint8((lips.crops * one).clip(0, 255)))) for one in (1, gain))
+    assert side_lit >= 0.9 * even

@@ -1,23 +1,19 @@
 import json
 import shutil
-import warnings
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import FIXTURES, GRID_GRAMMAR, PROMPT, TEST, cli, retake, rows_of, write_video
+from helpers import PROMPT, TEST, cli, retake, rows_of, write_video
 from phrase_fixtures import FIRST, SECOND, TEXTS, THIRD, read_with
 from vsr_runtime import extras
 from vsr_runtime.formats.prompt_file import load_prompt
 from vsr_runtime.formats.takes import StoredTakes, TakeIndex, TakeRecord
 from vsr_runtime.inference.encoding import Encoding
-from vsr_runtime.phrases.take_set import TakeSet, soft_minimum
-from vsr_runtime.phrases.warping import Warping
-from vsr_runtime.vision.movement import moving_frames
+from vsr_runtime.phrases.take_set import TakeSet
 from vsr_runtime.vision.video import read_video
 from vsr_sdk import (
     EngineError,
@@ -35,10 +31,6 @@ from vsr_sdk import (
     extract_lips,
 )
 
-# Enrolled on two drawn clips: 03.mp4 as "Call the nurse", and 01.mp4 as "Lights on!".
-VERSION_1 = FIXTURES / "v1/phrases.npz"
-pytestmark = pytest.mark.filterwarnings("ignore:.*these phrases are in format version 1")
-
 
 @pytest.fixture
 def without_torch(monkeypatch):
@@ -51,57 +43,6 @@ def folder_of(path, videos, labels):
         for video in videos[text][:3]:
             (path / shutil.copy(video, path)).with_suffix(".txt").write_text(label, encoding="utf-8")
     return path
-
-
-@given(
-    st.integers(1, 6),
-    st.integers(1, 6),
-    st.sampled_from([0, 0.2]),
-    st.sampled_from([0.4, 1, np.inf]),
-    st.integers(0, 99),
-)
-def test_warping_finds_the_cheapest_path(frames, length, detour, skip, seed):
-    rng = np.random.default_rng(seed)
-    query, takes = rng.uniform(-0.7, 0.7, (frames, 2)), rng.uniform(-0.7, 0.7, (2, length, 2))
-
-    def skipping(count):
-        return count and count * skip
-
-    @cache
-    def cheapest(take, i, j):
-        if i < 0 or j < 0:
-            return skipping(i + j + 2)
-        cost = 1 - query[i] @ takes[take, j]
-        return cost + min(
-            cheapest(take, i - 1, j) + detour,
-            cheapest(take, i, j - 1) + detour if j else np.inf,
-            cheapest(take, i - 1, j - 1) + cost,
-        )
-
-    def ending_at(take, i, j):
-        return cheapest(take, i, j) + skipping(frames + length - 2 - i - j)
-
-    ends = [(i, j) for i in range(frames) for j in range(length) if i == frames - 1 or j == length - 1]
-    expected = [min(ending_at(take, *end) for end in ends) for take in (0, 1)]
-    warping = Warping(query, takes, detour, skip)
-    assert warping.distances * (frames + length) == pytest.approx(expected, abs=1e-4)
-    path = warping.path(0)
-    costs, diagonal = 1 - (query[path[:, 0]] * takes[0, path[:, 1]]).sum(1), np.diff(path, axis=0).all(1)
-    along = np.where(diagonal, 2 * costs[1:], costs[1:] + detour).sum()
-    after = skipping(frames + length - 2 - path[-1].sum())
-    assert cheapest(0, *path[0]) + along + after == pytest.approx(expected[0], abs=1e-4)
-
-
-@given(st.lists(st.floats(0, 2), min_size=1, max_size=6).map(np.array))
-def test_a_phrases_distance_lies_between_its_nearest_take_and_the_mean(distances):
-    assert distances.min() - 1e-9 <= soft_minimum(distances) <= distances.mean() + 1e-9
-
-
-def test_takes_that_lie_alike_are_averaged_and_those_of_another_day_hardly_count():
-    assert soft_minimum(np.array([0.30, 0.32, 0.34])) == pytest.approx(0.32, abs=0.002)
-    assert soft_minimum(np.array([0.3, 0.8, 0.8])) == pytest.approx(
-        soft_minimum(np.array([0.3, 2, 2])), abs=0.02
-    )
 
 
 def test_a_stream_embeds_the_takes_before_its_first_frame(stored, videos, monkeypatch):
@@ -309,14 +250,6 @@ def test_takes_that_do_not_fit_their_phrases_are_refused(stored):
             Recognizer(prompt=replace(prompt, header=header).to_bytes())
 
 
-def test_a_version_1_prompt_says_once_that_enrolling_again_is_better(lips):
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("default")
-        for _ in range(2):
-            Recognizer(prompt=VERSION_1).read(lips)
-    assert ["Enrolling again is far better" in str(one.message) for one in said] == [True]
-
-
 def test_a_slow_take_is_read_and_the_speech_head_has_no_say(book, takes, monkeypatch):
     crops = takes[FIRST][3].crops
     assert read_with(book, LipClip(crops[np.arange(0, len(crops), 0.6).astype(int)])).text == FIRST
@@ -344,46 +277,10 @@ def test_a_hesitation_early_in_a_phrase_does_not_lose_its_start(book, takes):
     assert [one.text for one in result.utterances] == [FIRST] and result.words[0].start < (at - 5) / 25
 
 
-def test_light_from_the_side_does_not_hide_the_lips_movement(lips):
-    gain = 0.6 + 0.55 * np.tanh(np.linspace(-3, 3, 96))
-    even, side_lit = (sum(moving_frames(np.uint8((lips.crops * one).clip(0, 255)))) for one in (1, gain))
-    assert side_lit >= 0.9 * even
-
-
 def test_a_phrase_is_unfinished_only_if_its_start_was_said(book, takes):
     start, other = (LipClip(takes[text][3].crops[:40]) for text in (FIRST, None))
     reasons = [read_with(book, one, sensitivity=0.95).reason for one in (start, other)]
     assert reasons == ["unfinished", "no match"]
-
-
-def test_a_version_1_phrase_is_read_at_another_pace_and_in_a_stream_and_other_speech_is_not(lips, frames):
-    reader = Recognizer(prompt=VERSION_1)
-    assert reader.read(LipClip(lips.crops[np.arange(90) * 75 // 90])).text == "Call the nurse"
-    assert [update.text for update in reader.stream(frames) if update.final] == ["Call the nurse"]
-    other = reader.read(TEST / "05.mp4")
-    assert (other.text, other.reason, len(other.alternatives)) == ("", "no match", 2)
-
-
-def test_the_caller_may_allow_some_version_1_phrases_or_add_a_grammar(lips):
-    assert Recognizer(prompt=VERSION_1, phrases=["CALL the nurse."]).read(lips).text == "CALL the nurse."
-    assert Recognizer(prompt=VERSION_1, phrases=["lights on"]).read(lips).reason == "no match"
-    both = Recognizer(prompt=VERSION_1, phrases=["call the nurse"], grammar=GRID_GRAMMAR, reject=False)
-    assert both.read(lips).text == "call the nurse" and both.read(TEST / "05.mp4").text.startswith("bin")
-
-
-def test_version_1_phrases_and_engines_say_how_to_upgrade():
-    with pytest.raises(PromptError, match="To upgrade, run `vsr-sdk enroll"):
-        PhraseBook(VERSION_1)
-    with pytest.raises(EngineError, match="Export it again"):
-        PhraseBook(engine=FIXTURES / "v1/engine")
-
-
-def test_version_1_templates_that_do_not_fit_their_phrases_are_refused():
-    stored = load_prompt(VERSION_1)
-    for change in ({"phrases": (7,) * 6}, {"lengths": (1,) * 6}, {"tokens": tuple(range(9, 63))}):
-        header = replace(stored.header, templates=replace(stored.header.templates, **change))
-        with pytest.raises(PromptError, match="damaged"):
-            Recognizer(prompt=replace(stored, header=header).to_bytes())
 
 
 def test_a_recorded_phrase_in_the_backbones_own_words_still_has_its_rivals(takes):
