@@ -16,6 +16,7 @@ CASES: dict[str, tuple[int, dict[str, Any]]] = {
     "BGR at 30 fps, no options": (30, {}),
     "BGR at 30 fps, fps=30": (30, {"fps": 30}),
     "BGR at 15 fps, fps=15": (15, {"fps": 15}),
+    "BGR at 10 fps, fps=10": (10, {"fps": 10}),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -29,4 +30,6 @@ for name, (fps, options) in CASES.items():
         frames = np.stack(list(read_video(clip.path)))[..., ::-1]
         filmed = frames[np.arange(len(frames) * fps // FPS) * FPS // fps]
         hypotheses.append(reader.read(filmed, **options).text.split())
-    print(f"{name}: {score([clip.words for clip in clips], hypotheses).wer}")
+    truths = [clip.words for clip in clips]
+    wrong = sum(tuple(read) not in ((), truth) for read, truth in zip(hypotheses, truths, strict=True))
+    print(f"{name}: {score(truths, hypotheses).wer}; {wrong} of {len(clips)} accepted with a wrong word")
